@@ -1,0 +1,1 @@
+"""The image race: ImageNet-like JPEGs into shuffled, augmented, labelled batches."""

@@ -1,0 +1,80 @@
+"""Race mmload and its peers on JPEGs made from a folder of photos.
+
+The data set is built in a temporary folder, and removed afterwards.
+"""
+
+import os
+import subprocess
+import sys
+from argparse import Namespace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks import harness
+from benchmarks.images import lineup
+from benchmarks.images.build import build
+from benchmarks.images.workload import SHARD_SAMPLES, ImageWorkload
+
+
+def parse_arguments() -> Namespace:
+    """Read the command line."""
+    parser = harness.argument_parser("images", __doc__)
+    parser.add_argument("photos", type=Path, help="any folder of photos")
+    parser.add_argument(
+        "--shards",
+        type=harness.positive,
+        default=4,
+        help=f"the data set's size, in shards of {SHARD_SAMPLES} images; on a large machine use "
+        "a multiple of the cores (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--batch-size",
+        type=int,
+        choices=(8, 16, 32, 64, 128, 256),
+        default=32,
+        help="(default: %(default)s)",
+    )
+    parser.add_argument(
+        "--index",
+        choices=("cold", "kept"),
+        default="cold",
+        help="whether mmload's first batch includes scanning the shards (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--ffmpeg",
+        type=Path,
+        metavar="LIB",
+        help="a folder with FFmpeg's shared libraries, for SPDL, if the system has none",
+    )
+    return parser.parse_args()
+
+
+def keep_index(workload: ImageWorkload) -> Path:
+    """Have mmload index the shards, in another process, and return the cache folder."""
+    cache_dir = workload.root / "kept-index"
+    scan = "import sys, mmload; len(mmload.Dataset(sys.argv[1]))"
+    subprocess.run(
+        [sys.executable, "-c", scan, workload.shard_folder],
+        env={**os.environ, "MMLOAD_CACHE_DIR": str(cache_dir)},
+        check=True,
+    )
+    return cache_dir
+
+
+def main() -> int:
+    """Build the workload, run the race and return the exit status."""
+    arguments = parse_arguments()
+    with TemporaryDirectory(prefix="mmload-images-") as root:
+        workload = ImageWorkload(
+            root=Path(root),
+            samples=arguments.shards * SHARD_SAMPLES,
+            batch_size=arguments.batch_size,
+        )
+        build(workload, arguments.photos)
+        kept_index = keep_index(workload) if arguments.index == "kept" else None
+        contestants = lineup.contestants(kept_index=kept_index, ffmpeg=arguments.ffmpeg)
+        return harness.run(arguments, workload, contestants, lineup.targets())
+
+
+if __name__ == "__main__":
+    sys.exit(main())

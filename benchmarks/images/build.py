@@ -1,0 +1,71 @@
+"""Writes the workload's files from a folder of photos."""
+
+import io
+import tarfile
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from PIL import Image, ImageOps
+
+from benchmarks.images.workload import CLASSES, LONG_SIDE, QUALITY, SHARD_SAMPLES, ImageWorkload
+
+SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".avif", ".bmp", ".tif", ".tiff"}
+
+
+class Sample(NamedTuple):
+    """One encoded image and its class."""
+
+    key: str
+    jpeg: bytes
+    label: int
+
+
+def build(workload: ImageWorkload, photos: Path) -> None:
+    """Write all three forms of `workload`. Too few photos are repeated, each in its own file."""
+    jpegs = list(islice(_jpegs(photos), workload.samples))
+    if not jpegs:
+        raise SystemExit(f"{photos}: no photos there (looked for {' '.join(sorted(SUFFIXES))})")
+    samples = [
+        Sample(f"{index:07}", jpegs[index % len(jpegs)], label)
+        for index, label in enumerate(workload.labels)
+    ]
+
+    for label in range(CLASSES):
+        (workload.folder / f"class{label}").mkdir(parents=True)
+    for sample in samples:
+        (workload.folder / f"class{sample.label}" / f"{sample.key}.jpg").write_bytes(sample.jpeg)
+
+    workload.shard_folder.mkdir()
+    for number, shard in enumerate(workload.shards):
+        _write_tar(shard, samples[number * SHARD_SAMPLES : (number + 1) * SHARD_SAMPLES])
+    _write_tar(workload.single_tar, samples)
+
+
+def _jpegs(photos: Path) -> Iterator[bytes]:
+    """Yield each photo upright, in RGB, at the workload's size and quality.
+
+    Colour is stored at full resolution, which brings the files to about the size of ImageNet's.
+    """
+    for path in sorted(photos.rglob("[!.]*")):
+        if path.suffix.lower() not in SUFFIXES:
+            continue
+        try:
+            with Image.open(path) as stored:
+                photo = ImageOps.exif_transpose(stored).convert("RGB")
+        except OSError as error:
+            raise SystemExit(f"{path}: cannot read this photo ({error})") from error
+        photo = ImageOps.contain(photo, (LONG_SIDE, LONG_SIDE))
+        encoded = io.BytesIO()
+        photo.save(encoded, "JPEG", quality=QUALITY, subsampling="4:4:4")
+        yield encoded.getvalue()
+
+
+def _write_tar(path: Path, samples: Sequence[Sample]) -> None:
+    with tarfile.open(path, "w") as archive:
+        for sample in samples:
+            for suffix, data in (("cls", b"%d" % sample.label), ("jpg", sample.jpeg)):
+                member = tarfile.TarInfo(f"{sample.key}.{suffix}")
+                member.size = len(data)
+                archive.addfile(member, io.BytesIO(data))
