@@ -1,0 +1,96 @@
+"""Files on a local or mounted disk."""
+
+import asyncio
+import errno
+import os
+import stat
+from collections.abc import AsyncIterator, Iterator, Sequence
+
+import mmload
+
+_PIECE = 2**20
+
+
+class LocalAdapter(mmload.Adapter):
+    schemes = ("file",)
+    blocking = True
+
+    async def stat(self, url: str) -> mmload.Entry:
+        # Not on a thread: for a list of a million paths, the trips would cost more than the calls.
+        try:
+            status = os.stat(url)
+        except (OSError, ValueError) as error:
+            raise _as_missing(error, url) from error
+        if stat.S_ISDIR(status.st_mode):
+            return mmload.Entry(url, is_folder=True)
+        return mmload.Entry(url, status.st_size, _version(status))
+
+    async def list(self, url: str, depth: int | None) -> Sequence[mmload.Entry]:
+        return await asyncio.to_thread(lambda: [*_walk(url, depth, frozenset())])
+
+    async def read(self, url: str, start: int, stop: int | None, version: str | None) -> bytes:
+        return await asyncio.to_thread(self.read_blocking, url, start, stop, version)
+
+    def read_blocking(self, url: str, start: int, stop: int | None, version: str | None) -> bytes:
+        try:
+            file = os.open(url, os.O_RDONLY | os.O_NONBLOCK)  # Opening a named pipe must not wait.
+        except (OSError, ValueError) as error:
+            raise _as_missing(error, url) from error
+        try:
+            status = os.fstat(file)
+            if not stat.S_ISREG(status.st_mode):
+                raise FileNotFoundError(errno.ENOENT, "Not a regular file", url)
+            if version not in (None, _version(status)):
+                raise mmload.StorageError(
+                    f"{url!r} has changed since it was indexed. Make the Dataset again."
+                )
+            wanted = (status.st_size if stop is None else stop) - start
+            data = os.pread(file, wanted, start)
+            # One call returns 2 GiB at most.
+            while len(data) < wanted and (
+                more := os.pread(file, wanted - len(data), start + len(data))
+            ):
+                data += more
+            return data
+        finally:
+            os.close(file)
+
+    async def stream(self, url: str) -> AsyncIterator[bytes]:
+        entry = await self.stat(url)
+        for start in range(0, entry.size or 0, _PIECE):
+            yield await self.read(url, start, start + _PIECE, entry.version)
+
+
+def _version(status: os.stat_result) -> str:
+    return f"{status.st_size}-{status.st_mtime_ns}"
+
+
+def _as_missing(error: OSError | ValueError, url: str) -> OSError:
+    """Treat a path that no file could have, such as one with a NUL, as a missing file."""
+    impossible = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP)
+    if isinstance(error, OSError) and error.errno not in impossible:
+        return OSError(error.errno, error.strerror, url)
+    return FileNotFoundError(errno.ENOENT, "No such file", url)
+
+
+def _walk(folder: str, depth: int | None, above: frozenset[str]) -> Iterator[mmload.Entry]:
+    """List files without their sizes, since a `stat` for each takes minutes on a network disk.
+
+    Links to folders are followed, except those back to a folder `above`.
+    """
+    if (real := os.path.realpath(folder)) in above:
+        return
+    with os.scandir(folder) as listing:
+        children = [child for child in listing if not child.name.startswith(".")]
+    for child in children:
+        if not child.is_dir():
+            yield mmload.Entry(child.path)
+        elif depth == 1:
+            yield mmload.Entry(child.path, is_folder=True)
+        else:
+            yield from _walk(child.path, depth and depth - 1, above | {real})
+
+
+@mmload.hookimpl
+def mmload_adapters() -> list[type[mmload.Adapter]]:
+    return [LocalAdapter]

@@ -1,0 +1,74 @@
+"""mmload takes samples from storage to PyTorch batches.
+
+The names in `__all__` are the public API; every module below this one is private. Names that need
+torch are imported at first use, so `Pipeline`, `Dataset` and plugins start without it.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from mmload.dataset.dataset import Dataset
+from mmload.errors import DatasetError, Error, SampleError, StorageError
+from mmload.pipeline.pipeline import Pipeline
+from mmload.plugin.adapter import Adapter, Entry
+from mmload.plugin.container import Container, Member
+from mmload.plugin.decoder import Decoder, MediaInfo, Request
+from mmload.plugin.hooks import hookimpl
+
+if TYPE_CHECKING:
+    from mmload.fields.image import Image
+    from mmload.fields.label import Label
+    from mmload.fields.plain import Array, Bytes, Field, Key, Valid, Value
+    from mmload.fields.text import Text
+    from mmload.loader.loader import Loader
+
+__all__ = [
+    "Adapter",
+    "Array",
+    "Bytes",
+    "Container",
+    "Dataset",
+    "DatasetError",
+    "Decoder",
+    "Entry",
+    "Error",
+    "Field",
+    "Image",
+    "Key",
+    "Label",
+    "Loader",
+    "MediaInfo",
+    "Member",
+    "Pipeline",
+    "Request",
+    "SampleError",
+    "StorageError",
+    "Text",
+    "Valid",
+    "Value",
+    "hookimpl",
+]
+
+_NEEDS_TORCH = {
+    "Array": "fields.plain",
+    "Bytes": "fields.plain",
+    "Field": "fields.plain",
+    "Image": "fields.image",
+    "Key": "fields.plain",
+    "Label": "fields.label",
+    "Loader": "loader.loader",
+    "Text": "fields.text",
+    "Valid": "fields.plain",
+    "Value": "fields.plain",
+}
+
+if not TYPE_CHECKING:  # Hidden from type checkers, which would otherwise accept any name.
+
+    def __getattr__(name: str) -> object:
+        if name not in _NEEDS_TORCH:
+            raise AttributeError(f"module 'mmload' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"mmload.{_NEEDS_TORCH[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

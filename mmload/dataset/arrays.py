@@ -1,0 +1,45 @@
+"""Compact columns, so that an index has no Python object for each sample."""
+
+import dataclasses
+import itertools
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
+import numpy.typing as npt
+
+Integers = npt.NDArray[np.integer[Any]]
+
+
+def compact(numbers: Iterable[int]) -> Integers:
+    """Return numbers from 0 up, in the narrowest type that holds them."""
+    array = np.fromiter(numbers, np.uint64)
+    return array.astype(np.min_scalar_type(array.max(initial=0)))
+
+
+def boundaries(lengths: Iterable[int]) -> Integers:
+    """Return where each of some back-to-back pieces starts, and then where the last one ends."""
+    return compact(itertools.accumulate(lengths, initial=0))
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Strings:
+    """A sequence of strings in one buffer, with the start that they all share kept once."""
+
+    prefix: str
+    text: bytes
+    bounds: Integers
+
+    @classmethod
+    def of(cls, strings: Sequence[str]) -> Self:
+        prefix = os.path.commonprefix(list(strings))
+        rests = [string[len(prefix) :].encode("utf-8", "surrogatepass") for string in strings]
+        return cls(prefix, b"".join(rests), boundaries(map(len, rests)))
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    def __getitem__(self, number: int) -> str:
+        rest = self.text[self.bounds.item(number) : self.bounds.item(number + 1)]
+        return self.prefix + rest.decode("utf-8", "surrogatepass")

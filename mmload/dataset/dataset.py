@@ -1,0 +1,155 @@
+"""`Dataset`: samples by number, from any source."""
+
+import copy
+import math
+import operator
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self, cast
+
+import numpy as np
+
+from mmload import options
+from mmload.dataset import names
+from mmload.dataset.discovery import Shards, discover
+from mmload.dataset.files import FileTable
+from mmload.dataset.rows import RowTable
+from mmload.dataset.sample import Sample
+from mmload.dataset.shards import ShardTable
+from mmload.dataset.table import Table
+from mmload.dataset.views import Mapped, Selection
+from mmload.errors import DatasetError, listed, naming_sample
+from mmload.order.permutation import permute
+from mmload.order.seeds import derive, number_of
+from mmload.plugin.registry import Registry
+from mmload.storage import urls
+from mmload.storage.storage import Storage
+
+Source = urls.PathLike | Iterable[urls.PathLike] | Sequence[Mapping[str, Any]]
+
+
+class Dataset:
+    """An index of samples, each with a key and named parts. Making one reads no media.
+
+    Args:
+        source: Tar shards or loose files, as a path, folder, glob or brace pattern, or a list of
+            those. Or rows: any sequence of mappings.
+        storage_options: Passed to the storage adapters.
+        root: For loose files, the folder that keys and classes start below. For rows, what their
+            paths are relative to; by default, the working directory.
+        key: Where the key ends in a file's name: at the `"first_dot"` (the default in shards) or
+            the `"last_dot"` (the default for loose files). For rows, the column that holds it.
+        plugins: Modules or objects with hooks, to use beside the installed plugins.
+
+    Raises:
+        DatasetError: Nothing matches, or a shard is missing, cut short or damaged.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        *,
+        storage_options: Mapping[str, Any] | None = None,
+        root: urls.PathLike | None = None,
+        key: str | None = None,
+        plugins: Iterable[object] = (),
+    ) -> None:
+        self._storage = Storage(Registry(plugins), dict(storage_options or {}))
+        root = None if root is None else urls.normalized(root)
+        with self._storage.briefly() as storage:
+            self._table = _open(source, storage, root, key)
+
+    @property
+    def classes(self) -> list[str]:
+        """The names of the class folders, in the order of their labels."""
+        return list(self._table.classes)
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def __getitem__(self, index: int) -> Sample:
+        """Return a mapping of one sample's parts, with a `.key`. Files are read when asked for."""
+        if not -len(self) <= operator.index(index) < len(self):
+            raise IndexError(f"Sample {index} is outside a data set of {len(self):,}.")
+        return Sample(self._table.record(int(index) % len(self)), self._storage)
+
+    def __iter__(self) -> Iterator[Sample]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"<Dataset of {len(self):,} samples>"
+
+    def filter(self, predicate: Callable[[Sample], Any]) -> Self:
+        """Return the samples for which the predicate is true. Only parts it asks for are read."""
+        keep = np.zeros(len(self), bool)
+        with self._storage.briefly() as storage:
+            for number in range(len(self)):
+                sample = Sample(self._table.record(number), storage)
+                with naming_sample(sample.key):
+                    keep[number] = bool(predicate(sample))
+        return self.select(keep)
+
+    def select(self, indices: Iterable[int]) -> Self:
+        """Return the samples with these numbers, in this order, or those where a mask is true."""
+        numbers = np.asarray(indices if hasattr(indices, "__array__") else list(indices))
+        if numbers.dtype == bool and numbers.shape == (len(self),):
+            numbers = np.flatnonzero(numbers)
+        if numbers.ndim != 1 or (numbers.size and numbers.dtype.kind not in "iu"):
+            raise TypeError(f"select needs whole numbers, or a mask of {len(self):,} booleans.")
+        numbers = numbers.astype(np.int64)
+        if (outside := numbers[(numbers < -len(self)) | (numbers >= len(self))]).size:
+            raise IndexError(f"Sample {outside[0]} is outside a data set of {len(self):,}.")
+        numbers = (numbers % max(len(self), 1)).astype(np.min_scalar_type(len(self)))
+        return self._with(Selection(self._table, numbers))
+
+    def split(self, *fractions: float, seed: int = 0) -> tuple[Self, ...]:
+        """Deal the samples at random into data sets with these shares, which add up to 1.
+
+        Each keeps the samples' order. The same seed gives the same split on every machine.
+        """
+        shares = [options.number("fraction", fraction, most=1) for fraction in fractions]
+        if not math.isclose(sum(shares), 1, abs_tol=1e-6):
+            raise ValueError(f"The fractions ({listed(fractions)}) must add up to 1.")
+        seed = derive(options.integer("seed", seed, least=None), number_of("split"))
+        shuffled = permute(np.arange(len(self)), len(self), seed)
+        cuts = np.round(np.cumsum(shares[:-1]) * len(self)).astype(int)
+        return tuple(self.select(np.sort(numbers)) for numbers in np.split(shuffled, cuts))
+
+    def map(self, function: Callable[[Any], Mapping[str, Any]]) -> Self:
+        """Return a data set whose rows are `function(row)`, called each time a row is needed."""
+        if not callable(function):
+            raise TypeError(f"map needs a function, not {function!r}.")
+        return self._with(Mapped(self._table, function, self._storage))
+
+    def _with(self, table: Table) -> Self:
+        other = copy.copy(self)
+        other._table = table
+        return other
+
+
+def _open(source: Any, storage: Storage, root: str | None, key: str | None) -> Table:
+    if isinstance(source, str | os.PathLike):
+        source = [source]
+    elif isinstance(source, Mapping | bytes) or not (
+        isinstance(source, Iterable) or hasattr(source, "__getitem__")
+    ):
+        raise TypeError(
+            f"A source is a path, a URL, a list of those or of rows, not {type(source).__name__}."
+        )
+    elif not (hasattr(source, "__len__") and hasattr(source, "__getitem__")):
+        source = list(source)
+    if not len(source):
+        raise DatasetError("The source is empty: it has no paths and no rows.")
+    if not isinstance(source[0], str | os.PathLike):
+        rows = RowTable(source, root or os.getcwd(), key)
+        rows.record(0)  # Report the wrong kind of row, or a missing key column, at once.
+        return rows
+
+    rule = cast(names.KeyRule | None, options.choice("key", key, (None, "first_dot", "last_dot")))
+    found = storage.scheduler.wait_for(discover(storage, [*map(urls.normalized, source)], root))
+    if isinstance(found, Shards):
+        return ShardTable(found.entries, rule or "first_dot", storage)
+    files = FileTable(found.root, found.files, rule or "last_dot")
+    if not len(files):
+        raise DatasetError(f"No file has an extension to name its part, in: {listed(source)}.")
+    return files

@@ -1,0 +1,66 @@
+"""Samples that are loose files."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from mmload.dataset import names
+from mmload.dataset.arrays import Strings, boundaries, compact
+from mmload.dataset.table import FolderLabel, Record, Table
+from mmload.errors import listed
+from mmload.plugin.adapter import Entry
+from mmload.storage import urls
+from mmload.storage.merging import Location
+
+
+class FileTable(Table):
+    """Files that share a path up to a dot are one sample, labelled by its class folder."""
+
+    def __init__(self, root: str, files: Sequence[tuple[Entry, str]], rule: names.KeyRule) -> None:
+        """Take each file below `root`, with the name of its class or `""`."""
+        self._root = root
+        self._rule = rule
+        # Folder by folder, as ImageFolder sorts: "a/z" comes before "a b/c".
+        files = sorted(files, key=lambda file: file[0].url.replace("/", "\0"))
+        grouped = names.group(((self._path(file[0].url), file) for file in files), rule, root)
+        samples = [list(parts.values()) for parts in grouped.values()]
+        self._first_files = boundaries(map(len, samples))
+        self._urls = Strings.of([entry.url for sample in samples for entry, _ in sample])
+        self._versions = Strings.of([e.version or "" for sample in samples for e, _ in sample])
+
+        sample_classes = [sample[0][1] for sample in samples]
+        self.classes = sorted(set(sample_classes) - {""})
+        self._labels = [FolderLabel(number, name) for number, name in enumerate(self.classes)]
+        numbers = {name: number for number, name in enumerate(["", *self.classes])}
+        self._class_numbers = compact(numbers[name] for name in sample_classes)  # 0 for none.
+        _warn_if_numbers_mislead(self.classes)
+
+    def __len__(self) -> int:
+        return len(self._class_numbers)
+
+    def record(self, number: int) -> Record:
+        parts: dict[str, Any] = {}
+        for file in range(self._first_files.item(number), self._first_files.item(number + 1)):
+            url = self._urls[file]
+            key, part = names.split_name(self._path(url), self._rule)
+            parts[part.lower()] = Location(url, version=self._versions[file] or None)
+        if class_number := self._class_numbers.item(number):
+            parts.setdefault("label", self._labels[class_number - 1])
+        return Record(key, parts, self._root or None)
+
+    def _path(self, url: str) -> str:
+        return urls.below(self._root, urls.split_query(url)[0]) or url
+
+
+def _warn_if_numbers_mislead(classes: Sequence[str]) -> None:
+    if not all(name.isdecimal() for name in classes):
+        return
+    by_value = sorted(classes, key=int)
+    if by_value != classes:
+        name = next(name for name, own in zip(classes, by_value, strict=True) if name != own)
+        warnings.warn(
+            f"Class folders are sorted as text, as ImageFolder sorts them ({listed(classes)}), so "
+            f"folder {name} is label {classes.index(name)}, not {name}. To make each folder's "
+            f"number its label, use Label(classes=range({int(by_value[-1]) + 1})).",
+            stacklevel=5,
+        )

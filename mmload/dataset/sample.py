@@ -1,0 +1,42 @@
+"""A sample as the user sees it."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from mmload.dataset.table import Record, find_part
+from mmload.errors import listed, naming_sample
+from mmload.storage.merging import Location
+from mmload.storage.storage import Storage
+
+
+class Sample(Mapping[str, Any]):
+    """A sample's parts by name, in any letter case.
+
+    A file or member is read when it is asked for, and comes as bytes. A cell comes as it is.
+    """
+
+    def __init__(self, record: Record, storage: Storage) -> None:
+        self.key = record.key
+        self._parts = record.parts
+        self._storage = storage
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self:
+            raise KeyError(f"sample {self.key!r} has no part {name!r} (it has: {listed(self)})")
+        part = self._parts[find_part(self._parts, name) or name]
+        if not isinstance(part, Location):
+            return part
+        with naming_sample(self.key):
+            return self._storage.read_now(part)
+
+    def __contains__(self, name: object) -> bool:
+        return find_part(self._parts, str(name)) is not None
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._parts)
+
+    def __len__(self) -> int:
+        return len(self._parts)
+
+    def __repr__(self) -> str:
+        return f"<Sample {self.key!r}: {listed(self)}>"

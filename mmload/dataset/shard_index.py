@@ -1,0 +1,98 @@
+"""The samples of one shard, and the bytes that this index is stored as."""
+
+import dataclasses
+import json
+import struct
+import sys
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import Self
+
+import numpy as np
+
+from mmload.dataset import names
+from mmload.dataset.arrays import Integers, Strings, boundaries, compact
+from mmload.plugin.container import Member
+
+FORMAT_VERSION = 1
+
+# Stored as this preamble, a JSON header, the columns that it lists, and a CRC-32 of all of those.
+_PREAMBLE = struct.Struct("<8sII")  # Magic, format version, length of the header.
+_MAGIC = b"mmloadix"
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class ShardIndex:
+    """Sample `n` has the members from `first_members[n]` up to `first_members[n + 1]`."""
+
+    keys: Strings
+    first_members: Integers
+    part_names: tuple[str, ...]
+    part_numbers: Integers
+    offsets: Integers
+    sizes: Integers
+
+    @classmethod
+    def of(cls, members: Iterable[Member], rule: names.KeyRule, url: str) -> Self:
+        wanted = ((each.name, each) for each in members if belongs_to_a_sample(each.name))
+        samples = names.group(wanted, rule, url)
+        parts = [part for sample in samples.values() for part in sample]
+        ordered = [member for sample in samples.values() for member in sample.values()]
+        numbers = {part: number for number, part in enumerate(dict.fromkeys(parts))}
+        return cls(
+            Strings.of(list(samples)),
+            boundaries(map(len, samples.values())),
+            tuple(numbers),
+            compact(numbers[part] for part in parts),
+            compact(member.offset for member in ordered),
+            compact(member.size for member in ordered),
+        )
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def parts(self, sample: int) -> Iterator[tuple[str, int, int]]:
+        """Yield the name, start and stop of each part."""
+        for member in range(self.first_members.item(sample), self.first_members.item(sample + 1)):
+            start = self.offsets.item(member)
+            name = self.part_names[self.part_numbers.item(member)]
+            yield name, start, start + self.sizes.item(member)
+
+    def to_bytes(self) -> bytes:
+        key_text = np.frombuffer(self.keys.text, np.uint8)
+        members = (self.first_members, self.part_numbers, self.offsets, self.sizes)
+        columns = (key_text, self.keys.bounds, *members)
+        header = {
+            "key_prefix": self.keys.prefix,
+            "parts": self.part_names,
+            "columns": [(column.itemsize, len(column)) for column in columns],
+        }
+        text = json.dumps(header).encode()
+        data = _PREAMBLE.pack(_MAGIC, FORMAT_VERSION, len(text)) + text
+        data += b"".join(column.astype(f"<u{column.itemsize}").tobytes() for column in columns)
+        return data + zlib.crc32(data).to_bytes(4, "little")
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        """Raises `ValueError` if the data is damaged, or of a later format version."""
+        body, checksum = data[:-4], int.from_bytes(data[-4:], "little")
+        if len(body) < _PREAMBLE.size or zlib.crc32(body) != checksum:
+            raise ValueError("it is damaged")
+        magic, version, header_length = _PREAMBLE.unpack_from(body)
+        if (magic, version) != (_MAGIC, FORMAT_VERSION):
+            raise ValueError(f"it has format version {version}, which needs a newer mmload")
+        position = _PREAMBLE.size + header_length
+        header = json.loads(body[_PREAMBLE.size : position])
+        columns = []
+        for width, length in header["columns"]:
+            columns.append(np.frombuffer(body, f"<u{width}", length, position).copy())
+            position += width * length
+        key_text, key_bounds, first_members, *members = columns
+        keys = Strings(header["key_prefix"], key_text.tobytes(), key_bounds)
+        return cls(keys, first_members, tuple(map(sys.intern, header["parts"])), *members)
+
+
+def belongs_to_a_sample(name: str) -> bool:
+    """Tell a sample's members from litter, and from WebDataset's `__metadata__`."""
+    top = name.partition("/")[0]
+    return not (names.is_litter(name) or (top.startswith("__") and top.endswith("__")))

@@ -1,0 +1,52 @@
+"""What every kind of source has in common."""
+
+import abc
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+
+class Record(NamedTuple):
+    """One sample, before anything is read.
+
+    Attributes:
+        parts: From a name to a `Location` in storage, or to a value such as a row's cell.
+        place: The shard or manifest that holds the sample, for messages.
+        root: What the paths in its cells are relative to.
+    """
+
+    key: str
+    parts: Mapping[str, Any]
+    place: str | None = None
+    root: str = "/"
+
+
+class Table(abc.ABC):
+    """Samples by number. Any thread may ask."""
+
+    classes: Sequence[str] = ()
+
+    @abc.abstractmethod
+    def __len__(self) -> int: ...
+
+    @abc.abstractmethod
+    def record(self, number: int) -> Record:
+        """Return a sample, for a number from 0 to `len(self) - 1`."""
+
+
+class FolderLabel(int):
+    """The number of a sample's class folder. It carries the name, for `Label(classes=)`."""
+
+    name: str
+
+    def __new__(cls, number: int, name: str = "") -> Self:
+        label = super().__new__(cls, number)
+        label.name = name
+        return label
+
+
+def find_part(parts: Mapping[str, Any], name: str) -> str | None:
+    """Return how `parts` spells a name, which matches in any letter case."""
+    if name in parts:
+        return name
+    folded = name.casefold()
+    return next((part for part in parts if str(part).casefold() == folded), None)

@@ -1,0 +1,63 @@
+"""Tables that are made of another table."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from mmload.dataset.arrays import Integers
+from mmload.dataset.sample import Sample
+from mmload.dataset.table import Record, Table, find_part
+from mmload.errors import naming_sample
+from mmload.storage.merging import Location
+from mmload.storage.storage import Storage
+
+
+class Selection(Table):
+    """Some samples of a table, in any order."""
+
+    def __init__(self, table: Table, numbers: Integers) -> None:
+        self.classes = table.classes
+        self._table = table
+        self._numbers = numbers
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def record(self, number: int) -> Record:
+        return self._table.record(self._numbers.item(number))
+
+
+class Mapped(Table):
+    """A table whose rows go through the user's function whenever they are asked for."""
+
+    def __init__(
+        self, table: Table, function: Callable[[Any], Mapping[str, Any]], storage: Storage
+    ) -> None:
+        self.classes = table.classes
+        self._table = table
+        self._function = function
+        self._storage = storage
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def record(self, number: int) -> Record:
+        record = self._table.record(number)
+        in_storage = any(isinstance(part, Location) for part in record.parts.values())
+        with naming_sample(record.key):
+            row = self._function(Sample(record, self._storage) if in_storage else _Row(record))
+            if not isinstance(row, Mapping):
+                raise TypeError(f"Dataset.map needs a mapping back, not {type(row).__name__}.")
+        return record if isinstance(row, Sample) else record._replace(parts=row)
+
+
+class _Row(dict[str, Any]):
+    """A copy of a row, free to change. Like a `Sample`, it has a key and ignores case."""
+
+    def __init__(self, record: Record) -> None:
+        super().__init__(record.parts)
+        self.key = record.key
+
+    def __missing__(self, name: str) -> Any:
+        if (column := find_part(self, name)) is None:
+            raise KeyError(name)
+        return self[column]

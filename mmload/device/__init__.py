@@ -1,0 +1,1 @@
+"""The memory that batches are assembled in."""

@@ -1,0 +1,89 @@
+"""The errors that mmload raises, and the helpers that keep their messages safe and short."""
+
+import contextlib
+import re
+from collections.abc import Iterable, Iterator
+
+_USER_INFO = re.compile(r"(?<=://)[^/]*@")
+_WEB_QUERY = re.compile(r"^(https?://[^?#]*)[?#].*", re.IGNORECASE | re.DOTALL)
+
+
+class Error(Exception):
+    """The base of every error that mmload raises about data, storage or state."""
+
+
+class SampleError(Error):
+    """One sample is corrupt, cut short, over a limit or lacks a part.
+
+    This is the only error that `on_error` applies to. A transform may raise it to reject a sample;
+    the loader fills in the place.
+
+    Attributes:
+        key: The sample's key.
+        field: The name of the field that failed, if one did.
+        url: The file or shard, without credentials.
+    """
+
+    def __init__(
+        self,
+        reason: str,
+        *,
+        key: str | None = None,
+        field: str | None = None,
+        url: str | None = None,
+    ) -> None:
+        super().__init__(reason)
+        self.key = key
+        self.field = field
+        self.url = url
+
+    def __str__(self) -> str:
+        named = (("sample", self.key), ("field", self.field))
+        subject = ", ".join(f"{kind} {name!r}" for kind, name in named if name is not None)
+        return ": ".join(filter(None, (self.url, subject, str(self.args[0]))))
+
+
+class StorageError(Error):
+    """Storage failed: retries are spent, access is denied, or an object changed while in use."""
+
+
+class DatasetError(Error):
+    """Nothing matched, a shard is missing, cut short or damaged, or the layout is ambiguous."""
+
+
+def shown(url: str) -> str:
+    """Return a URL or name as messages show it: no credentials, query or control characters."""
+    url = _WEB_QUERY.sub(r"\1", _USER_INFO.sub("", url))
+    return url if url.isprintable() else repr(url)[1:-1]
+
+
+def listed(names: Iterable[object], most: int = 10) -> str:
+    """Return the first few names for a message, and how many are left out."""
+    names = list(names)
+    text = ", ".join(shown(str(name)) for name in names[:most]) or "none"
+    return f"{text} and {len(names) - most:,} more" if len(names) > most else text
+
+
+@contextlib.contextmanager
+def naming_sample(key: str) -> Iterator[None]:
+    """Let an exception from the user's code through as itself, with the sample's key on it."""
+    try:
+        yield
+    except Exception as error:
+        name_sample(error, key)
+        raise
+
+
+def name_sample(error: BaseException, key: str, field: str | None = None) -> None:
+    if isinstance(error, SampleError):
+        error.key = key if error.key is None else error.key
+        error.field = error.field or field
+    else:
+        error.add_note(f"While loading sample {key!r}" + (f", field {field!r}." if field else "."))
+
+
+def giving_up(last: SampleError, why: str) -> SampleError:
+    """Return the error with which `on_error` stops forgiving. It shows the last one forgiven."""
+    error = SampleError(f"{last.args[0]} {why}", key=last.key, field=last.field, url=last.url)
+    error.__cause__ = last
+    return error

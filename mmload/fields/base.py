@@ -1,0 +1,160 @@
+"""What all fields share."""
+
+import abc
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+
+from mmload import options
+from mmload.fields import decoding
+from mmload.fields.selection import Part, Selector
+from mmload.fields.stacking import Layout, NDArray, as_tensor, map_leaves, stack
+from mmload.fields.user_code import UserFunction
+from mmload.order.seeds import derive
+from mmload.plugin.registry import Registry
+
+Transform = Callable[..., Any]
+
+
+class Context(NamedTuple):
+    """What a field knows about the sample in hand. `seed` is this field's own, for this sample."""
+
+    key: str
+    valid: bool
+    seed: int
+    registry: Registry
+
+
+class BaseField(abc.ABC):
+    """A declaration of one entry of the batch.
+
+    Fields do not change after construction, so loaders and threads may share them. The methods with
+    an underscore are the loader's, not the user's.
+
+    Args:
+        source: The part to read: `"jpg"`, alternatives as in `"jpg;png"`, or a path into JSON as in
+            `"json:ann.class"`. By default it is the part named like the field, or else the sample's
+            only part of the field's modality.
+        transform: `fn(value)`, or `fn(value, rng)` with a NumPy generator.
+        optional: A missing part is `None` in lists and zeros in stacks, and
+            `batch["<name>_present"]` says which.
+        many: Give a list for each sample, from a list cell or from all matching parts.
+    """
+
+    _modality: str | None = None
+    _usual_names: ClassVar[tuple[str, ...]] = ()
+    _reads_paths: ClassVar[bool] = False
+    _accepts_null: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        source: str | None = None,
+        *,
+        transform: Transform | None = None,
+        optional: bool = False,
+        many: bool = False,
+    ) -> None:
+        if source is not None and not (isinstance(source, str) and source):
+            raise TypeError(
+                f"{type(self).__name__}'s first argument names its part, such as 'jpg', and cannot "
+                f"be {source!r}. Give the other options by keyword."
+            )
+        self._optional = optional
+        self._many = many
+        self._transform = None
+        if transform is not None:
+            self._transform = UserFunction(options.function("transform", transform))
+        self._selector: Selector | None = Selector(
+            kind=type(self).__name__,
+            source=source,
+            modality=self._modality,
+            usual_names=self._usual_names,
+            reads_paths=self._reads_paths,
+            many=many,
+            optional=optional,
+        )
+
+    def __repr__(self) -> str:
+        source = self._selector and self._selector.source
+        return f"{type(self).__name__}({source!r})" if source else f"{type(self).__name__}()"
+
+    # What each kind of field defines.
+
+    @abc.abstractmethod
+    def _load(self, part: Part, context: Context) -> Any:
+        """Decode and augment one part. Raise `SampleError` if it is bad."""
+
+    def _for_transform(self, value: Any) -> Any:
+        return as_tensor(value)
+
+    def _finish(self, value: Any, out: NDArray | None) -> Any:
+        """Take the steps that follow the transform. With `out`, leave the result there."""
+        if out is not None:
+            out[...] = value
+        return value
+
+    def _known_layout(self) -> Layout | None:
+        """Return the layout of every untransformed value, if they all have the same."""
+        return None
+
+    def _column(self, values: Sequence[Any]) -> Any:
+        return stack(values)
+
+    def _check(self, registry: Registry) -> None:  # noqa: B027
+        """Raise if the field cannot work with these plugins."""
+
+    # What the loader calls.
+
+    def _layout(self) -> Layout | None:
+        """Return the layout to write values straight into the batch with, if there is one."""
+        return None if self._many or self._transform else self._known_layout()
+
+    def _value(self, parts: list[Part] | None, context: Context, out: NDArray | None) -> Any:
+        """Return one sample's value from its fetched parts, or `None` if it has none."""
+        if parts and any(part.json_paths for part in parts):
+            parts = self._from_json(parts, context.registry)
+        if parts is None:
+            if out is not None:
+                out[...] = 0
+            return None
+        if not self._many:
+            return self._one_value(parts[0], context, out)
+        return [
+            self._one_value(part, context._replace(seed=derive(context.seed, number)), None)
+            for number, part in enumerate(parts)
+        ]
+
+    def _columns(self, name: str, values: Sequence[Any], stacked: NDArray | None) -> dict[str, Any]:
+        """Return the field's entries in the batch. `stacked` is where `_value` wrote, if it did."""
+        if stacked is not None:
+            column = torch.from_numpy(stacked)
+        elif self._many:
+            column = map_leaves(as_tensor, list(values))
+        else:
+            column = self._column(values)
+        columns = {name: column}
+        if self._optional:
+            columns[f"{name}_present"] = stack([value is not None for value in values])
+        return columns
+
+    def _one_value(self, part: Part, context: Context, out: NDArray | None) -> Any:
+        value = self._load(part, context)
+        if self._transform:
+            value = self._transform(self._for_transform(value), derive(context.seed, -1))
+        return self._finish(value, out)
+
+    def _from_json(self, parts: list[Part], registry: Registry) -> list[Part] | None:
+        """Replace the parts that have a JSON path by what lies there."""
+        found = []
+        for part in parts:
+            value = decoding.look_up(part, registry) if part.json_paths else part.content
+            if value is None and (self._optional or not self._accepts_null):
+                value = decoding.ABSENT
+            if value is decoding.ABSENT:
+                if self._optional:
+                    return None
+                raise decoding.no_such_path(part, registry)
+            items = value if self._many and isinstance(value, list) else [value]
+            found += [part._replace(content=item) for item in items]
+        return found

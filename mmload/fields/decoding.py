@@ -1,0 +1,102 @@
+"""Routes a part's bytes to the decoder that takes them."""
+
+import gzip
+import io
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from mmload.dataset.table import find_part
+from mmload.errors import Error, SampleError, listed
+from mmload.fields.selection import Part
+from mmload.plugin.decoder import MediaInfo, Request
+from mmload.plugin.extensions import extension_of
+from mmload.plugin.registry import Registry
+
+ABSENT: Any = object()
+
+_PLAIN = Request()
+_MOST_UNZIPPED = 2**30
+
+
+def decode(
+    part: Part,
+    modality: str,
+    registry: Registry,
+    plan: Callable[[MediaInfo], Request] = lambda info: Request(info=info),
+) -> Any:
+    """Return what the first willing decoder makes of a part. `plan` turns a probe into a request.
+
+    Raises:
+        SampleError: A decoder raised, or none took the part.
+    """
+    data, name = part.content, part.extension.lower()
+    if not isinstance(data, bytes):
+        raise SampleError(
+            f"{part.name!r} holds a {type(data).__name__}, where a path or bytes should be."
+        )
+    if not data and modality != "text":
+        raise SampleError(f"{part.name!r} is empty.")
+    if name.endswith(".gz"):
+        data, name = _attempt("gzip", part, _unzipped, data), name.removesuffix(".gz")
+    for decoder in registry.decoders_for(modality, extension_of(name), data):
+        info = _attempt(decoder.name, part, decoder.probe, data) if decoder.probe else _PLAIN.info
+        if info is None:
+            continue
+        request = plan(info)
+        arguments = (data, request) if decoder._takes_request else (data,)
+        if (value := _attempt(decoder.name, part, decoder.decode, *arguments)) is not None:
+            return value
+    raise SampleError(
+        f"{part.name!r} is in no {modality} format that a decoder knows. It begins {data[:16]!r}."
+    )
+
+
+def look_up(part: Part, registry: Registry) -> Any:
+    """Return the value at the first of a part's JSON paths that exists, or `ABSENT`."""
+    document = part.content
+    if isinstance(document, str):
+        document = document.encode("utf-8", "surrogatepass")
+    if isinstance(document, bytes):
+        document = decode(part._replace(content=document), "json", registry)
+    found = (_walk(document, path) for path in part.json_paths)
+    return next((value for value in found if value is not ABSENT), ABSENT)
+
+
+def no_such_path(part: Part, registry: Registry) -> SampleError:
+    document = look_up(part._replace(json_paths=("",)), registry)
+    has = f" (at the top it has: {listed(document)})" if isinstance(document, Mapping) else ""
+    return SampleError(f"{part.name!r} has nothing at {part.json_paths[0]!r}{has}.")
+
+
+def _walk(value: Any, path: str) -> Any:
+    while path:
+        if isinstance(value, Mapping) and path in value:  # A key may itself have dots.
+            return value[path]
+        step, _, path = path.partition(".")
+        if isinstance(value, Mapping) and (name := find_part(value, step)) is not None:
+            value = value[name]
+        elif isinstance(value, list | tuple) and step.isdecimal() and int(step) < len(value):
+            value = value[int(step)]
+        else:
+            return ABSENT
+    return value
+
+
+def _attempt(decoder: str, part: Part, function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except (Error, ImportError):  # Ours already, or not the sample's fault.
+        raise
+    except Exception as error:
+        reason = str(error).rstrip(".") or type(error).__name__
+        raise SampleError(f"{part.name!r} cannot be decoded ({decoder}): {reason}.") from error
+
+
+def _unzipped(data: bytes) -> bytes:
+    pieces = []
+    with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
+        while piece := file.read(2**20):
+            pieces.append(piece)
+            if len(pieces) * 2**20 > _MOST_UNZIPPED:
+                raise ValueError("it unpacks to more than 1 GiB")
+    return b"".join(pieces)

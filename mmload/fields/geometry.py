@@ -1,0 +1,129 @@
+"""Where a picture is cropped, resized and flipped: sizes in, sizes out."""
+
+import math
+from typing import Any, Literal, NamedTuple, get_args
+
+from mmload import options
+from mmload.order.seeds import Draws
+
+Crop = Literal["center", "random", "random_resized", "pad", "stretch"]
+Size = tuple[int, int]
+
+# A decoder may shrink a picture only while every crop stays this many times larger than its
+# output. Nearer to the output's size, its filter shows: up to 3 levels off the full decode.
+_REDUCTION_MARGIN = 2.0
+
+
+class Box(NamedTuple):
+    top: int
+    left: int
+    height: int
+    width: int
+
+
+class View(NamedTuple):
+    """One picture's way to its output: cut `crop` out, resize it to `scaled`, then cut `window`.
+
+    What the window covers outside the resized picture is padding.
+    """
+
+    crop: Box
+    scaled: Size
+    window: Box
+    flip: bool
+
+
+class Geometry:
+    """The options that images and video share. Sizes and draws follow torchvision's transforms."""
+
+    def __init__(
+        self, *, size: Any, crop: Crop, resize: int | None, scale: Any, ratio: Any, flip: Any
+    ) -> None:
+        if size is not None and not isinstance(size, tuple | list):
+            size = (size, size)
+        self.size = None if size is None else options.pair("size", size, options.integer)
+        self._crop = options.choice("crop", crop, get_args(Crop))
+        self._resize = None if resize is None else options.integer("resize", resize)
+        self._scale = _span("scale", scale)
+        self._ratio = _span("ratio", ratio)
+        self._flip = options.number("flip", int(flip) if isinstance(flip, bool) else flip, most=1)
+        if size is None and crop != "center":
+            raise ValueError(f"crop={crop!r} needs a size=.")
+        if resize is not None and crop not in ("center", "random"):
+            raise ValueError(f"resize= comes before crop='center' or 'random', not {crop!r}.")
+
+    def view(self, height: int, width: int, draws: Draws) -> View:
+        crop = Box(0, 0, height, width)
+        if self._crop == "random_resized":
+            crop = self._random_box(height, width, draws)
+        scaled = self._scaled(height, width)
+        size = self.size or scaled
+        top, left = (
+            self._offset(room - needed, draws) for room, needed in zip(scaled, size, strict=True)
+        )
+        flip = self._flip > 0 and draws.uniform() < self._flip
+        return View(crop, scaled, Box(top, left, *size), flip)
+
+    def reduction(self, height: int, width: int) -> int:
+        """Return how far a decoder may shrink a picture of this size, whichever way up it is.
+
+        It divides both sides, since a part-filled last pixel would shift the picture.
+        """
+        if not (height and width):
+            return 1
+        shrink = min(self._least_shrink(height, width), self._least_shrink(width, height))
+        for reduction in (8, 4, 2):
+            if shrink >= reduction * _REDUCTION_MARGIN and not math.gcd(height, width) % reduction:
+                return reduction
+        return 1
+
+    def _least_shrink(self, height: int, width: int) -> float:
+        scaled_height, scaled_width = self._scaled(height, width)
+        if self._crop == "random_resized":
+            area = height * width * self._scale[0]
+            height = min(height, int(math.sqrt(area / self._ratio[1])))
+            width = min(width, int(math.sqrt(area * self._ratio[0])))
+        return min(height / scaled_height, width / scaled_width)
+
+    def _scaled(self, height: int, width: int) -> Size:
+        if self._resize is not None:
+            short = min(height, width)
+            return self._resize * height // short, self._resize * width // short
+        if self.size is None:
+            return height, width
+        if self._crop in ("random_resized", "stretch"):
+            return self.size
+        out_height, out_width = self.size
+        is_wider = width * out_height >= height * out_width
+        if self._crop == "pad":
+            if is_wider:
+                return max(1, round(out_width * height / width)), out_width
+            return out_height, max(1, round(out_height * width / height))
+        if is_wider:
+            return out_height, out_height * width // height
+        return out_width * height // width, out_width
+
+    def _offset(self, spare: int, draws: Draws) -> int:
+        if spare <= 0:
+            return -(-spare // 2)
+        return draws.up_to(spare) if self._crop == "random" else round(spare / 2)
+
+    def _random_box(self, height: int, width: int, draws: Draws) -> Box:
+        narrowest, widest = self._ratio
+        for _ in range(10):
+            area = height * width * draws.uniform(*self._scale)
+            ratio = math.exp(draws.uniform(math.log(narrowest), math.log(widest)))
+            rows, columns = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
+            if 0 < rows <= height and 0 < columns <= width:
+                return Box(draws.up_to(height - rows), draws.up_to(width - columns), rows, columns)
+        # No draw fitted, so take the largest central box of an allowed shape.
+        rows = max(1, min(height, round(width / narrowest)))
+        columns = max(1, min(width, round(height * widest)))
+        return Box((height - rows) // 2, (width - columns) // 2, rows, columns)
+
+
+def _span(name: str, value: Any) -> tuple[float, float]:
+    low, high = options.pair(name, value, options.positive)
+    if low > high:
+        raise ValueError(f"{name}={value!r} must be (smallest, largest).")
+    return low, high

@@ -1,0 +1,173 @@
+"""The `Image` field."""
+
+import io
+from collections.abc import Sequence
+from typing import Any, get_args
+
+import numpy as np
+import PIL.Image
+import torch
+
+from mmload import options
+from mmload.errors import SampleError
+from mmload.fields import colour, resizing
+from mmload.fields.base import BaseField, Context, Transform
+from mmload.fields.decoding import decode
+from mmload.fields.geometry import Crop, Geometry
+from mmload.fields.selection import Part
+from mmload.fields.stacking import Layout, NDArray, as_list, as_tensor, map_leaves, stack
+from mmload.order.seeds import Draws
+from mmload.plugin.decoder import MediaInfo, Request
+
+
+class Image(BaseField):
+    """A picture, as `uint8 (B, C, H, W)` that may be channels-last in memory.
+
+    Without a `size` it is a list of `(C, H, W)`, unless a `transform` gives them all one shape.
+    Resizing is antialiased, and within 1 level on average of torchvision's Pillow transforms.
+
+    Args:
+        size: The output's side, or its `(height, width)`.
+        crop: How a picture gets that size. `"center"` and `"random"` resize it and cut a window.
+            `"random_resized"` cuts a box by `scale` and `ratio`, and resizes that. `"pad"` fits the
+            whole picture inside, and `"stretch"` distorts it.
+        resize: The short side before a centre or random crop. By default it just covers `size`.
+        scale, ratio: The range of a random box's share of the area, and of its width over height.
+        flip: Mirror half of the pictures, or a share from 0 to 1.
+        fill: The level of padding.
+        mode: `"P"` is for masks: the stored values, resized by nearest neighbour.
+        exif: Turn pictures upright by their stored orientation.
+        max_pixels: A larger picture is a `SampleError`, before it is decoded.
+        background: What shows through transparency. `None` drops the alpha channel.
+        normalize: `(mean, std)` on a scale from 0 to 1. It comes after `transform`.
+        dtype: `uint8` by default, or `float32` with `normalize`. Floats run from 0 to 1.
+        pil: Hand `transform` a PIL image in place of a `uint8 (C, H, W)` tensor.
+    """
+
+    _modality = "image"
+    _reads_paths = True
+
+    def __init__(
+        self,
+        source: str | None = None,
+        *,
+        size: int | tuple[int, int] | None = None,
+        crop: Crop = "center",
+        resize: int | None = None,
+        scale: tuple[float, float] = (0.08, 1.0),
+        ratio: tuple[float, float] = (3 / 4, 4 / 3),
+        flip: bool | float = False,
+        interpolation: resizing.Interpolation = "bilinear",
+        fill: int = 0,
+        mode: colour.Mode = "RGB",
+        exif: bool = True,
+        max_pixels: int | None = 250_000_000,
+        background: int | str | tuple[int, int, int] | None = "white",
+        normalize: tuple[Any, Any] | None = None,
+        dtype: Any = None,
+        pil: bool = False,
+        transform: Transform | None = None,
+        optional: bool = False,
+        many: bool = False,
+    ) -> None:
+        super().__init__(source, transform=transform, optional=optional, many=many)
+        self._geometry = Geometry(
+            size=size, crop=crop, resize=resize, scale=scale, ratio=ratio, flip=flip
+        )
+        self._mode = options.choice("mode", mode, get_args(colour.Mode))
+        options.choice("interpolation", interpolation, get_args(resizing.Interpolation))
+        self._interpolation: resizing.Interpolation = "nearest" if mode == "P" else interpolation
+        self._fill = int(options.number("fill", fill, most=255))
+        self._exif = exif
+        self._max_pixels = (
+            None if max_pixels is None else options.positive("max_pixels", max_pixels)
+        )
+        self._background = colour.checked_background(background)
+        self._normalizer = colour.Normalizer(mode, normalize, dtype)
+        self._pil = pil
+
+    def _load(self, part: Part, context: Context) -> NDArray:
+        pixels = self._decode(part, context)
+        view = self._geometry.view(pixels.shape[0], pixels.shape[1], Draws(context.seed))
+        return resizing.render(pixels, view, self._interpolation, self._fill).transpose(2, 0, 1)
+
+    def _decode(self, part: Part, context: Context) -> NDArray:
+        """Return `(H, W, C)` pixels in the field's mode, before any random choice."""
+        if isinstance(part.content, PIL.Image.Image):
+            part = part._replace(content=_as_file(part.content), extension="tiff")
+        if isinstance(part.content, np.ndarray):
+            pixels = part.content.copy()
+        else:
+            pixels = np.asarray(decode(part, "image", context.registry, self._request))
+        if pixels.ndim == 2:
+            pixels = pixels[..., None]
+        is_pixels = pixels.ndim == 3 and pixels.size and pixels.shape[2] <= 4
+        if not is_pixels or (pixels.dtype != np.uint8 and self._mode != "P"):
+            raise SampleError(
+                f"{part.name!r} gave {pixels.dtype} {pixels.shape}, not a uint8 (H, W, C) image."
+            )
+        self._check_size(pixels.shape[0], pixels.shape[1])
+        if self._mode == "P":
+            return self._as_mask(pixels)
+        return colour.convert(pixels, self._mode, self._background)
+
+    def _request(self, info: MediaInfo) -> Request:
+        self._check_size(info.height, info.width)
+        is_filtered = self._interpolation != "nearest"
+        reduction = self._geometry.reduction(info.height, info.width) if is_filtered else 1
+        return Request(info=info, reduction=reduction, mode=self._mode, exif=self._exif)
+
+    def _check_size(self, height: int, width: int) -> None:
+        if self._max_pixels is not None and height * width > self._max_pixels:
+            raise SampleError(
+                f"the image is {width} x {height}, which is over max_pixels="
+                f"{self._max_pixels:_.0f}. Raise that if such pictures are real."
+            )
+
+    def _as_mask(self, values: NDArray) -> NDArray:
+        if values.shape[2] > 1:
+            raise SampleError("mode='P' needs a palette or grey image. Try mode='RGB'.")
+        stored = values.astype(self._normalizer.numpy_dtype or np.float32, copy=False)
+        if stored is not values and not np.array_equal(stored, values, equal_nan=True):
+            raise SampleError(
+                f"its values, up to {values.max()}, do not fit {stored.dtype}. Pass a wider dtype=."
+            )
+        return stored
+
+    def _for_transform(self, value: NDArray) -> Any:
+        return resizing.to_pil(value.transpose(1, 2, 0)) if self._pil else as_tensor(value)
+
+    def _finish(self, value: Any, out: NDArray | None) -> Any:
+        if out is not None:
+            self._normalizer.write(value, out)
+            return out
+        return map_leaves(self._finish_one, value)  # A transform may return several views.
+
+    def _finish_one(self, value: Any) -> Any:
+        if isinstance(value, PIL.Image.Image):
+            value = resizing.from_pil(value).transpose(2, 0, 1)
+        return self._normalizer(value)
+
+    def _known_layout(self) -> Layout | None:
+        size, dtype = self._geometry.size, self._normalizer.numpy_dtype
+        if size is None or dtype is None:
+            return None
+        return Layout((*size, colour.CHANNELS[self._mode]), dtype, axes=(2, 0, 1))
+
+    def _column(self, values: Sequence[Any]) -> Any:
+        size = self._geometry.size
+        if size and all(value is None for value in values):
+            shape = (len(values), colour.CHANNELS[self._mode], *size)
+            return torch.zeros(shape, dtype=self._normalizer.dtype)
+        return stack(values) if size or self._transform else as_list(values)
+
+
+def _as_file(image: PIL.Image.Image) -> bytes:
+    """Store a row's PIL image without loss, so that it gets the same treatment as any file."""
+    file = io.BytesIO()
+    if "transparency" in image.info:  # Of the two, only PNG keeps it, and only TIFF has CMYK.
+        image.save(file, "PNG", compress_level=0, exif=image.getexif())
+    else:
+        orientation = image.getexif().get(0x0112, 1)
+        image.copy().save(file, "TIFF", compression="raw", tiffinfo={0x0112: orientation})
+    return file.getvalue()

@@ -1,0 +1,109 @@
+"""The `Label` field."""
+
+import numbers
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from mmload.dataset.table import FolderLabel
+from mmload.errors import SampleError, listed
+from mmload.fields.base import BaseField, Context, Transform
+from mmload.fields.selection import Part
+from mmload.fields.stacking import stack
+from mmload.fields.text import checked_encoding, read_text
+
+_WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})(\.0*)?")
+
+
+class Label(BaseField):
+    """A class, as `int64 (B,)`: from a class folder, a file, a cell or a value in JSON.
+
+    Args:
+        classes: The names, in the order of their labels. Labels that are names need it. Pass a
+            training set's `classes` to its validation set, so that both have the same numbers.
+        encoding: That of label files. The default is UTF-8.
+    """
+
+    _usual_names = ("label", "cls")
+
+    def __init__(
+        self,
+        source: str | None = None,
+        *,
+        classes: Iterable[str | int] | None = None,
+        encoding: str | None = None,
+        transform: Transform | None = None,
+        optional: bool = False,
+        many: bool = False,
+    ) -> None:
+        super().__init__(source, transform=transform, optional=optional, many=many)
+        self._encoding = checked_encoding(encoding)
+        self._classes = None if classes is None else _Classes(classes)
+
+    def _load(self, part: Part, context: Context) -> Any:
+        content = part.content
+        if isinstance(content, FolderLabel):
+            return self._classes.named(content.name) if self._classes else int(content)
+        if isinstance(content, bytes):
+            content = read_text(part, context, self._encoding)
+        elif isinstance(content, np.ndarray | np.generic | torch.Tensor) and content.ndim == 0:
+            content = content.item()
+        if not isinstance(content, str | numbers.Real):
+            remedy = " Pass many=True for all its items." if isinstance(content, list) else ""
+            raise SampleError(
+                f"{part.name!r} holds a {type(content).__name__}, not a label.{remedy}"
+            )
+        text = str(int(content) if isinstance(content, bool) else content).strip()
+        if self._classes:
+            return self._classes.named_or_numbered(text)
+        if (number := _whole_number(text)) is None:
+            raise SampleError(
+                f"the label {text[:80]!r} is not a whole number. For names, pass classes=[...]."
+            )
+        return number
+
+    def _column(self, values: Sequence[Any]) -> Any:
+        if all(value is None for value in values):
+            return torch.zeros(len(values), dtype=torch.int64)
+        return stack(values)
+
+
+class _Classes:
+    """Looks a name up as it is spelled, then in any letter case, then as a number (`07` is `7`)."""
+
+    def __init__(self, classes: Iterable[str | int]) -> None:
+        if isinstance(classes, str | set | frozenset):
+            raise TypeError("classes= needs a list of names, whose order gives the labels.")
+        self._names = [str(name) for name in classes]
+        self._exact = {name: label for label, name in enumerate(self._names)}
+        if not self._names or len(self._exact) < len(self._names):
+            raise ValueError(f"classes= needs names that all differ, not: {listed(self._names)}.")
+        self._loose: dict[str | int, int | None] = {}  # None where two names look alike.
+        for label, name in enumerate(self._names):
+            self._loose[_loosely(name)] = None if _loosely(name) in self._loose else label
+        self._has_numeric_names = any(isinstance(name, int) for name in self._loose)
+
+    def named(self, name: str) -> int:
+        label = self._exact[name] if name in self._exact else self._loose.get(_loosely(name))
+        if label is None:
+            raise SampleError(
+                f"the label {name[:80]!r} is not in classes= ({listed(self._names)})."
+            )
+        return label
+
+    def named_or_numbered(self, text: str) -> int:
+        """Also take a label that is a number already, unless it could be mistaken for a name."""
+        number = None if self._has_numeric_names else _whole_number(text)
+        return number if number is not None and 0 <= number < len(self._names) else self.named(text)
+
+
+def _whole_number(text: str) -> int | None:
+    return int(match[1]) if (match := _WHOLE_NUMBER.fullmatch(text)) else None
+
+
+def _loosely(name: str) -> str | int:
+    number = _whole_number(name.strip())
+    return name.strip().casefold() if number is None else number

@@ -1,0 +1,172 @@
+"""Which of a sample's parts a field reads. This happens before any of them is fetched."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from mmload.dataset.table import FolderLabel, Record, find_part
+from mmload.errors import DatasetError, SampleError, listed, shown
+from mmload.plugin.extensions import extension_of
+from mmload.plugin.registry import Registry
+from mmload.storage import urls
+from mmload.storage.merging import Location
+
+
+class Part(NamedTuple):
+    """A part, or one item of a list cell, that a field is to load.
+
+    Attributes:
+        content: A cell's value, bytes, or the `Location` of bytes that are not fetched yet.
+        json_paths: If the value lies inside JSON, the paths to try.
+        url: The file that it comes from, for messages.
+    """
+
+    name: str
+    content: Any
+    extension: str = ""
+    json_paths: tuple[str, ...] = ()
+    url: str | None = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Selector:
+    """One field's way of choosing parts.
+
+    Attributes:
+        kind: The field's class, for messages.
+        modality: What to look for when neither `source` nor the field's name decides. `None` takes
+            any file.
+        usual_names: Part names to look for in place of a modality.
+        reads_paths: Whether text in a cell names a file, as opposed to being the value.
+    """
+
+    kind: str
+    source: str | None
+    modality: str | None
+    usual_names: tuple[str, ...]
+    reads_paths: bool
+    many: bool
+    optional: bool
+
+    def select(self, field: str, record: Record, registry: Registry) -> list[Part] | None:
+        """Return the parts for a field, or `None` if it is optional and the sample has none."""
+        chosen: dict[str, tuple[str, ...]]
+        if self.source is None:
+            chosen = dict.fromkeys(self._unnamed(field, record, registry), ())
+        else:
+            chosen = self._named(self.source, record.parts)
+        if not chosen:
+            if self.optional:
+                return None
+            raise SampleError(self._missing(record, registry))
+        parts = []
+        for name, json_paths in chosen.items():
+            cell = record.parts[name]
+            is_list = self.many and not json_paths and isinstance(cell, list | tuple)
+            parts += [
+                self._part(name, each, json_paths, record) for each in (cell if is_list else [cell])
+            ]
+        return parts
+
+    def _named(self, source: str, parts: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
+        """Return the first alternative that is present, or with `many` all, and its JSON paths."""
+        if name := _present(parts, source):
+            return {name: ()}
+        chosen: dict[str, tuple[str, ...]] = {}
+        for alternative in source.split(";"):
+            wanted, _, path = map(str.strip, alternative.partition(":"))
+            name = _present(parts, wanted) or _present(parts, wanted.removeprefix("."))
+            if name and (self.many or not chosen or name in chosen):
+                chosen[name] = chosen.get(name, ()) + ((path,) if path else ())
+        return chosen
+
+    def _unnamed(self, field: str, record: Record, registry: Registry) -> list[str]:
+        if (own := find_part(record.parts, field)) is not None:
+            return [] if record.parts[own] is None else [own]
+        candidates = self._candidates(record, registry)
+        if len(candidates) > 1 and not self.many:
+            raise DatasetError(
+                f"{shown(record.place or 'rows')}: sample {record.key!r} has several parts that "
+                f"field {field!r} could read: {listed(candidates)}. Name one, as in "
+                f"{self.kind}({candidates[0]!r}), or take all with many=True.{_dots_hint(record)}"
+            )
+        return candidates
+
+    def _candidates(self, record: Record, registry: Registry) -> list[str]:
+        if self.usual_names:
+            return [name for usual in self.usual_names if (name := _present(record.parts, usual))]
+        return [
+            name
+            for name, cell in record.parts.items()
+            if cell is not None
+            and not isinstance(cell, FolderLabel)
+            and (self.modality is None or self.modality in _modalities(name, cell, registry))
+        ]
+
+    def _part(self, name: str, cell: Any, json_paths: tuple[str, ...], record: Record) -> Part:
+        if isinstance(cell, Location):
+            return Part(name, cell, name, json_paths, cell.url)
+        path = _path_in(cell)
+        extension = urls.file_name(path) if path else str(name)
+        if _is_media_cell(cell) and cell.get("bytes") is not None:
+            cell = cell["bytes"]
+        elif path and (
+            not isinstance(cell, str)
+            or (path.endswith(".json") if json_paths else self.reads_paths)
+        ):
+            url = urls.resolve(record.root, path)
+            return Part(name, Location(url), extension, json_paths, url)
+        if isinstance(cell, bytearray | memoryview):
+            cell = bytes(cell)
+        return Part(name, cell, extension, json_paths)
+
+    def _missing(self, record: Record, registry: Registry) -> str:
+        has = listed(name for name, cell in record.parts.items() if cell is not None)
+        if self.source is not None:
+            wanted = f"part {self.source.partition(':')[0]!r}"
+        elif self.usual_names:
+            wanted = f"part {' or '.join(map(repr, self.usual_names))}"
+        else:
+            wanted = f"{self.modality or 'such'} part"
+        candidates = self._candidates(record, registry)
+        if candidates and self.modality:
+            remedy = f"Try {self.kind}({candidates[0]!r})."
+        else:
+            remedy = f"Name the part, as in {self.kind}('name'), or pass optional=True."
+        return f"there is no {wanted} (it has: {has}). {remedy}{_dots_hint(record)}"
+
+
+def _present(parts: Mapping[str, Any], wanted: str) -> str | None:
+    name = find_part(parts, wanted)
+    return None if name is None or parts[name] is None else name
+
+
+def _is_media_cell(cell: Any) -> bool:
+    return isinstance(cell, Mapping) and bool(cell) and cell.keys() <= {"bytes", "path"}
+
+
+def _path_in(cell: Any) -> str | None:
+    """Return the text of a cell that could name a file."""
+    if _is_media_cell(cell):
+        cell = cell.get("path")
+    return os.fspath(cell) if isinstance(cell, str | os.PathLike) else None
+
+
+def _modalities(name: str, cell: Any, registry: Registry) -> set[str]:
+    """Judge a part by its name, or a cell by the file that it names or the thing that it holds."""
+    if by_name := registry.modalities_of(extension_of(str(name).lower().removesuffix(".gz"))):
+        return by_name
+    if isinstance(cell, list) and cell:
+        cell = cell[0]
+    if (path := _path_in(cell)) is not None:
+        return registry.modalities_of(urls.file_extension(path)) or {"text"}
+    return {"image"} if hasattr(cell, "getbands") else set()  # A PIL image.
+
+
+def _dots_hint(record: Record) -> str:
+    dotted = (n for n, part in record.parts.items() if isinstance(part, Location) and "." in n)
+    if (name := next(dotted, None)) is None:
+        return ""
+    whole = f"{record.key}.{name}"
+    return f' If {whole!r} is meant as a sample of its own, pass key="last_dot" to Dataset.'

@@ -1,0 +1,84 @@
+"""Makes one column of a batch out of one value for each sample."""
+
+import numbers
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import torch
+
+NDArray = npt.NDArray[Any]
+
+
+class Layout(NamedTuple):
+    """The shape of a field's value, where that is known before any sample is decoded.
+
+    Attributes:
+        shape: As it lies in memory.
+        axes: The order in which the user sees those axes.
+    """
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    axes: tuple[int, ...]
+
+    def view(self, rows: NDArray) -> NDArray:
+        """Return rows that lie in memory as `shape`, as the user sees them."""
+        return rows.transpose(0, *(axis + 1 for axis in self.axes))
+
+
+def stack(values: Sequence[Any]) -> Any:
+    """Stack numbers, or arrays of one shape and type, into a tensor. Anything else is a list.
+
+    `None` stands for a missing value: zeros in a stack, and itself in a list.
+    """
+    present = [value for value in values if value is not None]
+    if present and all(isinstance(value, numbers.Real | np.bool_) for value in present):
+        return _stack_numbers(values, present)
+    tensors = [as_tensor(value) for value in present]
+    kinds = {(t.shape, t.dtype) if isinstance(t, torch.Tensor) else None for t in tensors}
+    if len(kinds) != 1 or None in kinds:
+        return as_list(values)
+    if len(present) < len(values):
+        remaining, zeros = iter(tensors), torch.zeros_like(tensors[0])
+        tensors = [zeros if value is None else next(remaining) for value in values]
+    try:  # NumPy keeps channels-last images as they lie, where torch would slowly reorder them.
+        return torch.from_numpy(np.stack([tensor.numpy() for tensor in tensors]))
+    except (TypeError, RuntimeError):  # NumPy cannot hold them: bfloat16, say.
+        return torch.stack(tensors)
+
+
+def as_list(values: Sequence[Any]) -> list[Any]:
+    return [as_tensor(value) for value in values]
+
+
+def as_tensor(value: Any) -> Any:
+    """Return a numeric array as a tensor, and anything else as it is."""
+    if not isinstance(value, np.ndarray) or value.dtype.kind not in "biufc":
+        return value
+    if not (value.flags.writeable and value.dtype.isnative) or min(value.strides, default=0) < 0:
+        value = value.astype(value.dtype.newbyteorder("="))
+    return torch.from_numpy(value)
+
+
+def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
+    """Apply a function to everything inside nested dicts, lists and tuples."""
+    if isinstance(value, dict):
+        mapped = value.copy()
+        mapped.update((key, map_leaves(function, item)) for key, item in value.items())
+        return mapped
+    if isinstance(value, list | tuple):
+        items = [map_leaves(function, item) for item in value]
+        return getattr(value, "_make", type(value))(items)
+    return function(value)
+
+
+def _stack_numbers(values: Sequence[Any], present: list[Any]) -> Any:
+    array = np.array(present)
+    if array.dtype == object:  # Integers too large for 64 bits.
+        return list(values)
+    if len(present) < len(values):
+        array, given = np.zeros(len(values), array.dtype), array
+        array[[value is not None for value in values]] = given
+    return torch.from_numpy(array)

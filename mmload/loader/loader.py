@@ -1,0 +1,242 @@
+"""`Loader`: from a data set and fields to batches."""
+
+import contextlib
+import dataclasses
+import warnings
+import weakref
+from collections.abc import Callable, Generator, Iterable, Mapping
+from typing import Any, Literal, Self, get_args
+
+import torch
+
+from mmload import options
+from mmload.dataset.dataset import Dataset
+from mmload.device.buffers import Buffers
+from mmload.errors import Error
+from mmload.fields.base import BaseField
+from mmload.fields.plain import Valid
+from mmload.fields.user_code import UserFunction
+from mmload.loader import running
+from mmload.loader.assembly import Assembly, OnError, Output, Recipe
+from mmload.loader.position import Position
+from mmload.loader.tally import ErrorBudget, LoaderStats, Tally
+from mmload.loader.torch_threads import use_one_torch_thread
+from mmload.order.plan import Plan
+from mmload.pipeline.cores import usable_cores
+from mmload.pipeline.scheduler import Scheduler
+from mmload.pipeline.stats import Meters
+from mmload.plugin.registry import Registry
+
+_MOST_AUTO_THREADS = 12  # Past this, they lose more to the GIL than they gain.
+
+
+class Loader:
+    """Batches of a data set: each `for` loop is one epoch, and each batch a plain dict.
+
+    The epoch advances when its last batch is handed over. After a `break`, the next loop starts
+    where that one began. Threads stay warm between loops, until `close()` or until the loader is
+    dropped. Use a loader from one thread at a time; `close()` and `stats()` are safe from any.
+
+    Args:
+        fields: What each batch holds, by name.
+        seed: With the epoch, it decides the order and all augmentation, whatever the threads.
+        drop_last: Cut the samples that do not fill a batch.
+        pad_last: Fill every batch with stand-ins, which a `Valid` field marks.
+        threads: How many decode at once. `0` does all the work in the caller, for debuggers.
+        output: `"torch"` for tensors, or `"numpy"` for arrays.
+        transform: `fn(sample, rng)` returns the sample, a dict. It runs after the fields.
+        collate: `fn(samples)` returns the batch, in place of the fields' own batching.
+        batch_transform: `fn(batch, rng)` returns the batch.
+        on_error: What a `SampleError` does. `"skip"` shortens the batch, and `"replace"` fills the
+            row with another sample. Both log it, and count it in `stats().skipped`.
+        max_error_rate: The share of a loop's samples that may fail, judged from 100 samples on.
+        stall_warning: The seconds after which a sample that holds the loop up is logged with the
+            stack, or `None` for never.
+        plugins: Modules or objects with hooks, beside the installed ones and the data set's.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        fields: Mapping[str, BaseField],
+        *,
+        batch_size: int = 1,
+        shuffle: bool = False,
+        seed: int = 0,
+        drop_last: bool = False,
+        pad_last: bool = False,
+        threads: int | Literal["auto"] = "auto",
+        output: Output = "torch",
+        transform: Callable[..., Any] | None = None,
+        collate: Callable[[list[Any]], Any] | None = None,
+        batch_transform: Callable[..., Any] | None = None,
+        on_error: OnError = "raise",
+        max_error_rate: float = 0.1,
+        stall_warning: float | None = 10.0,
+        plugins: Iterable[object] = (),
+    ) -> None:
+        if not isinstance(dataset, Dataset):
+            raise TypeError(
+                f"A loader needs an mmload.Dataset, not {type(dataset).__name__}. "
+                "Wrap paths or rows in mmload.Dataset(...)."
+            )
+        if drop_last and pad_last:
+            raise ValueError("Choose one of drop_last and pad_last.")
+        registry = Registry((*dataset._storage.registry.plugins, *plugins))
+        self._dataset = dataset
+        self._plan = Plan(
+            count=len(dataset),
+            batch_size=options.integer("batch_size", batch_size),
+            shuffle=shuffle,
+            seed=options.integer("seed", seed, least=None),
+            drop_last=drop_last,
+            pad_last=pad_last,
+        )
+        self._max_error_rate = options.number("max_error_rate", max_error_rate, most=1)
+        self._recipe = Recipe(
+            fields=_checked_fields(fields, registry),
+            transform=_user_function("transform", transform),
+            collate=_user_function("collate", collate),
+            batch_transform=_user_function("batch_transform", batch_transform),
+            output=options.choice("output", output, get_args(Output)),
+            on_error=options.choice("on_error", on_error, get_args(OnError)),
+            keeps_rows=pad_last or on_error == "replace",
+            # So many random failures in a row are beyond any rate up to a half.
+            stand_in_attempts=100 if max_error_rate <= 0.5 else len(dataset),
+        )
+        auto_threads = min(usable_cores(), _MOST_AUTO_THREADS)
+        self._threads = options.integer_or_auto("threads", threads, auto=auto_threads, least=0)
+        self._stall_warning = stall_warning and options.positive("stall_warning", stall_warning)
+
+        self._scheduler = Scheduler(prepare_thread=use_one_torch_thread)
+        self._storage = dataset._storage.on(self._scheduler, registry)
+        self._buffers = Buffers()
+        self._position = Position(shuffled=shuffle)
+        self._meters = Meters()
+        self._tally = Tally()
+        self._stand_ins_are_marked = any(isinstance(field, Valid) for field in fields.values())
+        weakref.finalize(self, self._scheduler.close).atexit = False
+
+    @property
+    def dataset(self) -> Dataset:
+        return self._dataset
+
+    @property
+    def batch_size(self) -> int:
+        return self._plan.batch_size
+
+    @property
+    def sampler(self) -> "_Sampler":
+        """For trainers, which call `loader.sampler.set_epoch`."""
+        return _Sampler(self.set_epoch)
+
+    @property
+    def epoch(self) -> int:
+        """The epoch in progress, or the one that the next loop runs."""
+        return self._position.epoch
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the epoch for the next loop, or for one that has not yet given a batch."""
+        self._position.set_epoch(options.integer("epoch", epoch, least=0))
+
+    def __len__(self) -> int:
+        """The steps of a whole epoch."""
+        return len(self._plan)
+
+    def __iter__(self) -> Generator[Any, None, None]:
+        self._check_open()
+        loop = self._position.begin_loop()
+        budget = ErrorBudget(self._max_error_rate)
+        if not len(self):
+            warnings.warn(f"An epoch of {len(self._dataset)} samples has no batch.", stacklevel=2)
+            self._end_epoch(loop)
+            return
+        with contextlib.closing(self._deliveries()) as deliveries:
+            for step in range(len(self)):
+                self._check_open()
+                delivery = next(deliveries)
+                budget.spend(delivery)
+                self._tally.add(delivery)
+                if delivery.has_stand_ins:
+                    self._warn_of_stand_ins()
+                if step == len(self) - 1:
+                    deliveries.close()
+                    self._end_epoch(loop)
+                yield delivery.batch
+
+    def stats(self) -> LoaderStats:
+        """Return counts and each stage's work, over all loops so far."""
+        return LoaderStats(**vars(self._meters.snapshot()), **vars(self._tally))
+
+    def close(self) -> None:
+        """Cancel all work and end the threads, within two seconds. Batches stay valid."""
+        self._scheduler.close()
+        self._buffers.clear()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Loader of {len(self):,} batches of {self.batch_size}: {self._recipe.fields}>"
+
+    def _deliveries(self) -> running.Deliveries:
+        assembly = Assembly(
+            self._recipe, self._dataset._table, self._storage, self._buffers, self._threads
+        )
+        steps = self._plan.steps(self.epoch)
+        if not self._threads:
+            return running.in_the_caller(assembly, steps)
+        torch.get_num_threads()  # Settles this thread's count before the workers change theirs.
+        return running.on_threads(
+            assembly,
+            steps,
+            threads=self._threads,
+            scheduler=self._scheduler,
+            meters=self._meters,
+            stall_warning=self._stall_warning,
+        )
+
+    def _end_epoch(self, loop: object) -> None:
+        self._tally.dropped += self._plan.dropped
+        self._position.end_epoch(loop)
+
+    def _check_open(self) -> None:
+        if self._scheduler.closed:
+            raise Error("The loader is closed. Make a new one.")
+
+    def _warn_of_stand_ins(self) -> None:
+        if not self._stand_ins_are_marked:
+            self._stand_ins_are_marked = True
+            warnings.warn(
+                "This batch has stand-ins: repeated samples in rows that would be empty. Add an "
+                "mmload.Valid() field to leave them out of losses and metrics.",
+                stacklevel=3,
+            )
+
+
+@dataclasses.dataclass(frozen=True)
+class _Sampler:
+    set_epoch: Callable[[int], None]
+
+
+def _checked_fields(fields: Mapping[str, BaseField], registry: Registry) -> dict[str, BaseField]:
+    if not isinstance(fields, Mapping) or not fields:
+        raise TypeError("fields must map names to fields, as in {'image': mmload.Image(size=224)}.")
+    for name, field in fields.items():
+        if not isinstance(name, str) or not isinstance(field, BaseField):
+            raise TypeError(
+                f"fields[{name!r}] must be a field such as mmload.Image(), not {field!r}."
+            )
+        if field._optional and f"{name}_present" in fields:
+            raise ValueError(f"The optional field {name!r} needs the name '{name}_present' itself.")
+        field._check(registry)
+    return dict(fields)
+
+
+def _user_function(name: str, function: Callable[..., Any] | None) -> UserFunction | None:
+    if function is None:
+        return None
+    return UserFunction(options.function(name, function), rng_in_second_place=name != "collate")

@@ -1,0 +1,71 @@
+"""Counts what was handed over and what was not, and decides when errors are too many."""
+
+import dataclasses
+import logging
+
+from mmload.errors import giving_up
+from mmload.loader.work import Delivery
+from mmload.pipeline.stats import Stats
+
+_log = logging.getLogger("mmload")
+
+_JUDGED_FROM = 100
+
+
+@dataclasses.dataclass(frozen=True)
+class LoaderStats(Stats):
+    """A loader's work over all its loops. The stages count chunks of samples, or batches.
+
+    Attributes:
+        samples: Handed over, not counting stand-ins.
+        skipped: Skipped or replaced under `on_error`.
+        dropped: Cut by `drop_last`.
+    """
+
+    batches: int
+    samples: int
+    skipped: int
+    dropped: int
+
+    def __str__(self) -> str:
+        return (
+            f"{super().__str__()}\n{self.samples:,} samples in {self.batches:,} batches, "
+            f"{self.skipped:,} skipped, {self.dropped:,} dropped"
+        )
+
+
+@dataclasses.dataclass
+class Tally:
+    """Only the consumer's thread updates it."""
+
+    batches: int = 0
+    samples: int = 0
+    skipped: int = 0
+    dropped: int = 0
+
+    def add(self, delivery: Delivery) -> None:
+        self.batches += 1
+        self.samples += delivery.samples - len(delivery.failures)
+        self.skipped += len(delivery.failures)
+
+
+class ErrorBudget:
+    """Logs the failures of one loop, and raises once they are past the rate allowed."""
+
+    def __init__(self, max_error_rate: float) -> None:
+        self._rate = max_error_rate
+        self._samples = 0
+        self._failures = 0
+
+    def spend(self, delivery: Delivery) -> None:
+        self._samples += delivery.samples
+        self._failures += len(delivery.failures)
+        for error in delivery.failures:
+            _log.warning("Left out: %s", error)
+            self._last = error
+        if self._samples >= _JUDGED_FROM and self._failures / self._samples > self._rate:
+            raise giving_up(
+                self._last,
+                f"With it, {self._failures:,} of {self._samples:,} samples have failed, which is "
+                f"past max_error_rate={self._rate}. Mend the data, or raise that option.",
+            )

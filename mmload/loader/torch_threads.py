@@ -1,0 +1,38 @@
+"""Keeps torch from starting a team of threads inside each of our workers.
+
+That would oversubscribe the cores, and make sums depend on the size of the team.
+"""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+
+import torch
+
+_changing = threading.Lock()
+
+
+def use_one_torch_thread() -> None:
+    """Limit the calling thread, and only it.
+
+    `set_num_threads` also changes the default for threads that have not yet used torch, so a
+    throwaway thread puts that back.
+    """
+    with _changing:
+        default = torch.get_num_threads()  # Asking first stops torch from undoing the limit later.
+        torch.set_num_threads(1)
+        restorer = threading.Thread(target=torch.set_num_threads, args=[default], daemon=True)
+        with contextlib.suppress(RuntimeError):  # The interpreter is exiting.
+            restorer.start()
+            restorer.join()
+
+
+@contextlib.contextmanager
+def one_torch_thread() -> Iterator[None]:
+    """Limit the caller's own thread for a while."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

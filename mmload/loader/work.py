@@ -1,0 +1,84 @@
+"""The units that move through the loader's stages."""
+
+import dataclasses
+import threading
+from typing import Any, NamedTuple
+
+from mmload.device.buffers import Buffers
+from mmload.errors import SampleError
+from mmload.fields.selection import Part
+from mmload.fields.stacking import Layout, NDArray
+from mmload.order.plan import Pick
+from mmload.storage.merging import Location
+from mmload.storage.storage import Fetched
+
+
+@dataclasses.dataclass(slots=True)
+class Row:
+    """One sample on its way into a batch. It ends with either `values` or an `error`."""
+
+    pick: Pick
+    key: str = ""
+    place: str | None = None
+    parts: dict[str, list[Part] | None] = dataclasses.field(default_factory=dict)
+    values: Any = None
+    error: SampleError | None = None
+
+    def locations(self) -> list[Location]:
+        contents = (part.content for parts in self.parts.values() for part in parts or ())
+        return [content for content in contents if isinstance(content, Location)]
+
+
+class Draft:
+    """A batch in the making. Threads fill different rows of it, and one thread then collates it."""
+
+    def __init__(
+        self, rows: list[Row], seed: int, layouts: dict[str, Layout], buffers: Buffers
+    ) -> None:
+        self.rows = rows
+        self.seed = seed
+        self.failures: dict[int, SampleError] = {}  # By row. It outlasts a row's replacement.
+        self._layouts = layouts
+        self._buffers = buffers
+        self._stacks: dict[str, NDArray] | None = None
+        self._lock = threading.Lock()
+
+    def stacks(self) -> dict[str, NDArray]:
+        """Return the arrays that rows are written into. The first call allocates them."""
+        with self._lock:
+            if self._stacks is None:
+                self._stacks = {
+                    name: layout.view(
+                        self._buffers.empty((len(self.rows), *layout.shape), layout.dtype)
+                    )
+                    for name, layout in self._layouts.items()
+                }
+            return self._stacks
+
+
+@dataclasses.dataclass(slots=True)
+class Chunk:
+    """Some rows of a draft: one thread's job. A job for each sample would cost a quarter more.
+
+    Attributes:
+        key: The sample in hand, which a stall is reported with.
+        nbytes: The bytes fetched, which the queues are bounded by.
+    """
+
+    draft: Draft
+    numbers: range
+    fetched: Fetched = dataclasses.field(default_factory=dict)
+    key: str | None = None
+    nbytes: int = 0
+
+    def locations(self) -> list[Location]:
+        return [each for number in self.numbers for each in self.draft.rows[number].locations()]
+
+
+class Delivery(NamedTuple):
+    """A finished batch, and what is to be counted when it is handed over."""
+
+    batch: Any
+    samples: int
+    failures: list[SampleError]
+    has_stand_ins: bool

@@ -1,0 +1,181 @@
+"""The bounded queue between two stages."""
+
+import asyncio
+import contextlib
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import Any, Self
+
+_MAX_BYTES = 256 * 2**20
+
+NOTHING: Any = object()  # Fills a slot whose work gave no item.
+END: Any = object()  # Taken once the queue is closed and drained.
+WAIT: Any = object()  # Taken while the next item is not ready.
+
+Waker = Callable[[], None]
+
+
+class Failure(Exception):
+    """Carries any exception down the queues, in the place of the item that caused it.
+
+    Wrapped, a user's `StopIteration` or `CancelledError` cannot pass for the end of the data.
+    """
+
+    def __init__(self, error: BaseException) -> None:
+        self.error = error
+
+
+class Slot:
+    """A place in a queue, reserved before its item is made."""
+
+    __slots__ = ("item",)
+
+    def __init__(self) -> None:
+        self.item: Any = WAIT
+
+
+class Queue:
+    """Slots that are reserved before work starts and filled when it ends.
+
+    Reserving first makes one bound cover both finished and unfinished work. An ordered queue gives
+    items in the order of reserving; any other, in the order of filling.
+
+    Coroutines reserve, any thread may fill, and one coroutine or thread takes.
+    """
+
+    def __init__(self, capacity: int, *, floor: int = 1, ordered: bool = True) -> None:
+        """Hold up to `capacity` items; fewer, down to `floor`, when they are large."""
+        self._capacity = capacity
+        self._floor = floor
+        self._ordered = ordered
+        self._lock = threading.RLock()
+        self._line: deque[Slot] = deque()
+        self._reserved = 0
+        self._item_bytes: float | None = None  # Of recent items, leaning to the largest.
+        self._ending: Any = WAIT
+        self._awaiting_room: list[Waker] = []
+        self._awaiting_item: list[Waker] = []
+
+    async def reserve(self) -> Slot:
+        while True:
+            with self._lock:
+                if self._has_room():
+                    slot = Slot()
+                    self._reserved += 1
+                    if self._ordered:
+                        self._line.append(slot)
+                    return slot
+                room = _Signal()
+                self._awaiting_room.append(room.set)
+            await room.future
+
+    def fill(self, slot: Slot, item: Any) -> None:
+        size = _bytes_in(item)
+        with self._lock:
+            slot.item = item
+            if self._item_bytes is None:
+                _wake(self._awaiting_room)
+            self._item_bytes = max(size, 0.9 * (self._item_bytes or 0))
+            if not self._ordered:
+                self._line.append(slot)
+            if self._line[0] is slot:
+                _wake(self._awaiting_item)
+
+    async def put(self, item: Any) -> None:
+        self.fill(await self.reserve(), item)
+
+    def close(self, failure: Failure | None = None) -> None:
+        """End the queue after the slots reserved so far, normally or with a failure."""
+        with self._lock:
+            self._ending = failure or END
+            _wake(self._awaiting_item)
+
+    def take(self, wake: Waker | None = None) -> Any:
+        """Return the next item, `END`, or `WAIT` and call `wake` when it is worth trying again.
+
+        Raises:
+            Failure: It is the next in line.
+        """
+        with self._lock:
+            item = NOTHING
+            while item is NOTHING and self._line and self._line[0].item is not WAIT:
+                item = self._line.popleft().item
+                self._reserved -= 1
+                _wake(self._awaiting_room)
+            if item is NOTHING:
+                item = self._ending if self._has_ended() else WAIT
+            if item is WAIT and wake:
+                self._awaiting_item[:] = [wake]
+        if isinstance(item, Failure):
+            raise item
+        return item
+
+    async def ready(self) -> None:
+        """Wait until it is worth trying `take` again."""
+        with self._lock:
+            if self._line[0].item is not WAIT if self._line else self._has_ended():
+                return
+            signal = _Signal()
+            self._awaiting_item[:] = [signal.set]
+        await signal.future
+
+    async def get(self) -> Any:
+        """Wait for the next item or `END`. Cancelling the wait loses nothing."""
+        while (item := self.take()) is WAIT:
+            await self.ready()
+        return item
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Any:
+        if (item := await self.get()) is END:
+            raise StopAsyncIteration
+        return item
+
+    def _has_ended(self) -> bool:
+        return not self._reserved and self._ending is not WAIT
+
+    def _has_room(self) -> bool:
+        if self._reserved < self._floor:
+            return True
+        if self._item_bytes is None or self._reserved >= self._capacity:
+            return False
+        return (self._reserved + 1) * self._item_bytes <= _MAX_BYTES
+
+
+class _Signal:
+    """A future on the running loop that any thread may resolve."""
+
+    def __init__(self) -> None:
+        self._thread = threading.get_ident()
+        self.future: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    def set(self) -> None:
+        if threading.get_ident() != self._thread:
+            with contextlib.suppress(RuntimeError):  # The loop has closed, so nobody waits.
+                self.future.get_loop().call_soon_threadsafe(self.set)
+        elif not self.future.done():
+            self.future.set_result(None)
+
+
+def _wake(wakers: list[Waker]) -> None:
+    while wakers:
+        wakers.pop()()
+
+
+def _bytes_in(item: Any, depth: int = 3) -> int:
+    """Estimate an item's size from the buffers in it. Long lists are judged by their first item."""
+    if isinstance(item, bytes | bytearray | str):
+        return len(item)
+    if isinstance(item, dict):
+        item = list(item.values())
+    if isinstance(item, list | tuple) and depth:
+        if len(item) > 16:
+            return len(item) * _bytes_in(item[0], depth - 1)
+        return sum(_bytes_in(inner, depth - 1) for inner in item)
+    try:
+        return int(getattr(item, "nbytes", 0))
+    except Exception:  # Sparse tensors, for one, have the attribute and refuse to answer.
+        return 0

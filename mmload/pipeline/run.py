@@ -1,0 +1,99 @@
+"""One pass of items through a list of stages."""
+
+import asyncio
+import os
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from mmload.errors import Error
+from mmload.pipeline.queue import WAIT, Failure, Queue
+from mmload.pipeline.scheduler import Scheduler
+from mmload.pipeline.stages import Stage, Station
+from mmload.pipeline.stalls import StallWatch
+from mmload.pipeline.stats import Meters
+
+_CHECK_SECONDS = 0.25  # A waiting consumer looks up this often, for stalls and for closing.
+
+
+class Run:
+    """Starts the stages on a scheduler, and gives their output to one consumer.
+
+    `get` and `get_async` return `END` after the last item, and raise a stage's exception as itself.
+    Any thread may cancel.
+    """
+
+    def __init__(
+        self,
+        stages: Sequence[Stage],
+        scheduler: Scheduler,
+        meters: Meters,
+        stall_warning: float | None,
+    ) -> None:
+        self._pid = os.getpid()
+        self._scheduler = scheduler
+        self._meters = meters
+        self._stalls = StallWatch(meters, stall_warning)
+        self._cancelled = threading.Event()
+        self._ready = threading.Event()
+        self._queues = [Queue(0), *(stage.outbox() for stage in stages)]
+        self._main = scheduler.spawn(self._run_all(stages))
+        meters.start(self._cancelled)
+
+    def get(self) -> Any:
+        start = time.perf_counter()
+        while (item := self._take()) is WAIT:
+            if not self._ready.wait(_CHECK_SECONDS):
+                self._stalls.check()
+            self._ready.clear()
+        self._meters.waited += time.perf_counter() - start
+        return item
+
+    async def get_async(self) -> Any:
+        start = time.perf_counter()
+        while (item := self._take()) is WAIT:
+            try:
+                await asyncio.wait_for(self._queues[-1].ready(), _CHECK_SECONDS)
+            except TimeoutError:
+                self._stalls.check()
+        self._meters.waited += time.perf_counter() - start
+        return item
+
+    def cancel(self) -> None:
+        """Stop the stages, and drop the jobs that have not started. This does not wait."""
+        if not self._cancelled.is_set():
+            self._cancelled.set()
+            self._meters.stop(self._cancelled)
+            if os.getpid() == self._pid:  # A forked child must leave the parent's loop alone.
+                self._main.cancel()
+
+    def _take(self) -> Any:
+        if self._cancelled.is_set() or self._scheduler.closed:
+            raise Error("The loader or pipeline was closed before this loop had all its data.")
+        if os.getpid() != self._pid:
+            raise Error("A loop cannot go on in a forked process. Start a new loop there.")
+        if self._main.done():
+            self._main.result()  # If the machinery itself failed, say so instead of waiting.
+        try:
+            return self._queues[-1].take(self._ready.set)
+        except Failure as failure:
+            error = failure.error
+        raise error  # Outside the `except`, so that the wrapper stays out of the traceback.
+
+    async def _run_all(self, stages: Sequence[Stage]) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for stage, inbox, outbox in zip(stages, self._queues, self._queues[1:], strict=False):
+                meter = self._meters.stage(stage.name, stage.concurrency)
+                workers = self._scheduler.workers(stage.name, stage.concurrency)
+                station = Station(inbox, outbox, meter, workers, tasks, self._cancelled)
+                tasks.create_task(_run_stage(stage, station))
+
+
+async def _run_stage(stage: Stage, station: Station) -> None:
+    try:
+        await stage.run(station)
+    except Failure as failure:
+        station.outbox.close(failure)
+    else:
+        station.outbox.close()

@@ -1,0 +1,199 @@
+"""One event loop and its worker threads, from their lazy start to their end."""
+
+import asyncio
+import atexit
+import concurrent.futures
+import ctypes
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable, Coroutine, Hashable, Iterable
+from typing import Any, Protocol, TypeVar
+
+from mmload.errors import Error
+from mmload.pipeline.workers import Job, Workers
+
+T = TypeVar("T")
+
+_JOIN_SECONDS = 1.0  # How long closing waits for threads. Stuck ones are left behind.
+_CANCEL_SECONDS = 0.4  # How long tasks, then resources, get to wind down on the loop.
+_BLOCKING_THREADS = 32
+
+
+class Resource(Protocol):
+    async def close(self) -> None: ...
+
+
+R = TypeVar("R", bound=Resource)
+
+
+class Scheduler:
+    """Owns an event loop, pools of worker threads, and resources such as connections.
+
+    Nothing starts before it is needed. Any thread may call any method. A forked or unpickled copy
+    begins empty, and so starts threads of its own.
+    """
+
+    def __init__(self, prepare_thread: Job | None = None) -> None:
+        """`prepare_thread` runs first on every worker thread."""
+        self.closed = False
+        self._prepare_thread = prepare_thread
+        self._begin_empty()
+        _schedulers.add(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Scheduler, (self._prepare_thread,)
+
+    def _begin_empty(self) -> None:
+        self._lock = threading.RLock()
+        self._loop: _Loop | None = None
+        self._loop_thread: threading.Thread | None = None
+        self._pools: dict[tuple[str, int], Workers] = {}
+        self._resources: dict[Hashable, Any] = {}
+
+    def spawn(self, coroutine: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
+        """Start a coroutine on the loop. Closing the scheduler cancels it."""
+        with self._lock:
+            if self.closed:
+                coroutine.close()
+                raise Error("The loader or pipeline is closed.")
+            if self._loop is None:
+                self._loop = _Loop(self.workers("blocking", _BLOCKING_THREADS))
+                self._loop_thread = threading.Thread(
+                    target=self._serve, args=[self._loop], name="mmload-loop", daemon=True
+                )
+                self._loop_thread.start()
+            return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+
+    def wait_for(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        """Run a coroutine on the loop and return its result. Not for the loop's own thread."""
+        future = self.spawn(coroutine)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # Ctrl-C must not leave the I/O running.
+
+    def workers(self, name: str, count: int) -> Workers:
+        """Return the pool of this name and size. It stays warm from run to run."""
+        with self._lock:
+            if (name, count) not in self._pools:
+                self._pools[name, count] = Workers(name, count, self._prepare_thread)
+                if self.closed:
+                    self._pools[name, count].stop()
+            return self._pools[name, count]
+
+    def resource(self, key: Hashable, make: Callable[[], R]) -> R:
+        """Return the resource kept under `key`, made at first use and closed with the loop."""
+        with self._lock:
+            if key not in self._resources:
+                self._resources[key] = make()
+            resource: R = self._resources[key]
+            return resource
+
+    def close(self) -> None:
+        """Cancel all work, and wait a bounded time for the threads to end."""
+        threads = self._stop()
+        # A finalizer may land on one of our own threads, which the others might be waiting for.
+        if threading.current_thread() not in threads:
+            _join(threads, _JOIN_SECONDS)
+
+    def _stop(self) -> list[threading.Thread]:
+        """Tell every thread to end. Return them, unless they were told before."""
+        with self._lock:
+            if self.closed:
+                return []
+            self.closed = True
+            for pool in self._pools.values():
+                pool.stop()
+            if self._loop:
+                self._loop.call_soon_threadsafe(self._loop.stop)
+            threads = [thread for pool in self._pools.values() for thread in pool.threads]
+            if self._loop_thread:
+                threads.append(self._loop_thread)
+            _ending.update(threads)
+            return threads
+
+    def _serve(self, loop: asyncio.AbstractEventLoop) -> None:
+        loop.run_forever()
+        loop.run_until_complete(self._wind_down())
+        loop.close()
+
+    async def _wind_down(self) -> None:
+        tasks = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in tasks:
+            task.cancel()
+        if tasks:
+            await asyncio.wait(tasks, timeout=_CANCEL_SECONDS)
+        endings = [resource.close() for resource in self._resources.values()]
+        endings.append(asyncio.get_running_loop().shutdown_asyncgens())
+        await asyncio.wait(map(asyncio.ensure_future, endings), timeout=_CANCEL_SECONDS)
+
+
+class _Loop(asyncio.SelectorEventLoop):
+    """An event loop whose `asyncio.to_thread` and name look-ups run on our daemon threads."""
+
+    def __init__(self, workers: Workers) -> None:
+        super().__init__()
+        self._workers = workers
+
+    def run_in_executor(self, executor: Any, func: Any, *args: Any) -> asyncio.Future[Any]:  # type: ignore[override]
+        if executor is not None:
+            return super().run_in_executor(executor, func, *args)
+        return call_on(self._workers, func, *args)
+
+
+def call_on(workers: Workers, function: Callable[..., T], *args: Any) -> asyncio.Future[T]:
+    """From a coroutine, call a plain function on one of the workers."""
+    future: concurrent.futures.Future[T] = concurrent.futures.Future()
+
+    def job() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(function(*args))
+            except BaseException as error:
+                future.set_exception(error)
+
+    workers.submit(job)
+    return asyncio.wrap_future(future)
+
+
+_schedulers: weakref.WeakSet[Scheduler] = weakref.WeakSet()
+_ending: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
+_inherited: list[object] = []
+
+
+def _join(threads: Iterable[threading.Thread], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    for thread in threads:
+        thread.join(max(0.0, deadline - time.monotonic()))
+
+
+@atexit.register
+def _end_all_threads() -> None:
+    """End our threads before the interpreter does.
+
+    A daemon thread that returns from native code during interpreter shutdown aborts the process.
+    So threads still in a job are interrupted, which takes effect at their next line of Python.
+    """
+    for scheduler in list(_schedulers):
+        scheduler._stop()
+    _join(list(_ending), 0.1)
+    for thread in list(_ending):
+        if thread.is_alive() and thread.name != "mmload-loop":
+            ident, error = ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit)
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, error)
+    _join(list(_ending), _JOIN_SECONDS - 0.2)
+
+
+def _forget_the_parents_threads() -> None:
+    """After a fork, let go of the parent's loop and connections without closing them.
+
+    They share their file descriptors with the parent, so they are also kept from being collected.
+    """
+    for scheduler in list(_schedulers):
+        _inherited.append((scheduler._loop, scheduler._resources))
+        scheduler._begin_empty()
+
+
+os.register_at_fork(after_in_child=_forget_the_parents_threads)

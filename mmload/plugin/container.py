@@ -1,0 +1,35 @@
+"""What an archive format provides."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
+from typing import BinaryIO, NamedTuple
+
+from mmload.plugin.extensions import normalized
+
+
+class Member(NamedTuple):
+    """A file in an archive, and the bytes of the archive that hold it."""
+
+    name: str
+    offset: int
+    size: int
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Container:
+    """An archive format that stores each member's bytes in one piece, uncompressed.
+
+    Attributes:
+        extensions: Files with these are shards of this format.
+        scan: `scan(file)` yields the members of a seekable binary file, on a worker thread. It
+            must raise if the archive is cut short or damaged, which makes a `DatasetError`.
+    """
+
+    name: str
+    extensions: Sequence[str]
+    scan: Callable[[BinaryIO], Iterable[Member]]
+
+    def __post_init__(self) -> None:
+        if not callable(self.scan):
+            raise TypeError(f"Container {self.name!r}: scan must be callable.")
+        object.__setattr__(self, "extensions", normalized(self.extensions))

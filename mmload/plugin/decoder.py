@@ -1,0 +1,88 @@
+"""What a decoder plugin provides, and what it is told."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from mmload.plugin.extensions import normalized
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, slots=True)
+class MediaInfo:
+    """What `probe` learns without decoding. It sets the attributes that its modality has.
+
+    Attributes:
+        height, width: An image's size as stored.
+        state: Anything that `decode` would otherwise work out again, such as an opened file.
+    """
+
+    height: int = 0
+    width: int = 0
+    state: Any = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, slots=True)
+class Request:
+    """What the field wants from `decode`. Later releases may add attributes.
+
+    Attributes:
+        info: What the decoder's `probe` returned.
+        options: The field's options for decoders: `Field(options=)`, or `Text`'s `encoding`.
+        reduction: An image may be returned at 1/`reduction` of its height and width. It is 1, 2, 4
+            or 8, and divides both.
+        mode: The field's mode. `"P"` asks for stored values, not colours. For the other modes, the
+            field converts whichever of grey, grey and alpha, RGB or RGBA it gets.
+        exif: Whether to turn an image upright by its stored orientation.
+    """
+
+    info: MediaInfo = MediaInfo()
+    options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    reduction: int = 1
+    mode: str = "RGB"
+    exif: bool = True
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Decoder:
+    """Turns the bytes of one file into a value. It is called from many threads at once.
+
+    Attributes:
+        name: Shown in errors. It also breaks ties between decoders of the same standing.
+        modality: `"image"`, `"text"`, `"json"`, `"array"`, or a new one for `Field` to ask for.
+        extensions: They give a part this modality.
+        decode: `decode(data)`, or `decode(data, request)` if it needs a `Request`. An image is
+            `uint8 (H, W, C)`. Returning `None` passes the file to the next decoder, and raising
+            makes a `SampleError`.
+        magic: The bytes that the format begins with, or several. With it, the decoder gets the
+            files that begin so, whatever their names, and no others.
+        probe: `probe(data)` returns a `MediaInfo`, or `None` to pass. It lets the field refuse
+            oversized input early, and ask for less work.
+    """
+
+    name: str
+    modality: str
+    extensions: Sequence[str] = ()
+    decode: Callable[..., Any]
+    magic: bytes | tuple[bytes, ...] = ()
+    probe: Callable[[bytes], MediaInfo | None] | None = None
+    _takes_request: bool = dataclasses.field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        magic = (self.magic,) if isinstance(self.magic, bytes | str) else tuple(self.magic or ())
+        if not all(isinstance(prefix, bytes) for prefix in magic):
+            raise TypeError(f"Decoder {self.name!r}: magic={self.magic!r} must be bytes.")
+        if not callable(self.decode) or not (self.probe is None or callable(self.probe)):
+            raise TypeError(f"Decoder {self.name!r}: decode and probe must be callable.")
+        object.__setattr__(self, "magic", magic)
+        object.__setattr__(self, "extensions", normalized(self.extensions))
+        object.__setattr__(self, "_takes_request", _takes_request(self.decode))
+
+
+def _takes_request(decode: Callable[..., Any]) -> bool:
+    try:
+        _, second, *_ = inspect.signature(decode).parameters.values()
+    except ValueError:  # It has one parameter, or is a native function without a signature.
+        return False
+    required = second.default is second.empty and second.kind <= second.POSITIONAL_OR_KEYWORD
+    return required or second.name == "request"

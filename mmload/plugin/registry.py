@@ -1,0 +1,144 @@
+"""Finds plugins, checks what they return, and decides who goes first."""
+
+import functools
+import importlib.metadata
+import sys
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import pluggy
+
+from mmload.errors import DatasetError, Error, listed
+from mmload.plugin import hooks
+from mmload.plugin.adapter import Adapter
+from mmload.plugin.container import Container
+from mmload.plugin.decoder import Decoder
+
+_RETURNS: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "mmload_decoders": ("Decoder", lambda item: isinstance(item, Decoder)),
+    "mmload_containers": ("Container", lambda item: isinstance(item, Container)),
+    "mmload_adapters": (
+        "Adapter subclass with `schemes`",
+        lambda item: (
+            isinstance(item, type) and issubclass(item, Adapter) and hasattr(item, "schemes")
+        ),
+    ),
+}
+
+
+class _Offer(NamedTuple):
+    """One thing that a plugin provides. Offers go in the order of their first two fields."""
+
+    built_in: bool
+    name: str
+    item: Any
+
+
+class Registry:
+    """The installed plugins, and those given as `plugins=`. It is read-only, so thread-safe.
+
+    Third-party plugins go before built-in ones, and ties break by name.
+    """
+
+    def __init__(self, plugins: Iterable[object] = ()) -> None:
+        self.plugins = tuple({id(plugin): plugin for plugin in plugins}.values())
+        offers = list(_installed_offers(tuple(sys.path)))
+        for plugin in self.plugins:
+            offers += _offers_of(plugin, getattr(plugin, "__name__", repr(plugin)), built_in=False)
+        items = [offer.item for offer in sorted(offers, key=lambda offer: offer[:2])]
+
+        self._decoders: dict[str, list[Decoder]] = {}
+        self._modalities: dict[str, set[str]] = {}
+        self._containers: dict[str, Container] = {}
+        self._adapters: dict[str, type[Adapter]] = {}
+        for item in items:
+            self._add(item)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Registry, (self.plugins,)
+
+    def _add(self, item: Any) -> None:
+        if isinstance(item, Decoder):
+            self._decoders.setdefault(item.modality, []).append(item)
+            for extension in item.extensions:
+                self._modalities.setdefault(extension, set()).add(item.modality)
+        elif isinstance(item, Container):
+            for extension in item.extensions:
+                self._containers.setdefault(extension, item)
+        else:
+            for scheme in item.schemes:
+                self._adapters.setdefault(scheme, item)
+
+    @property
+    def modalities(self) -> list[str]:
+        return sorted(self._decoders)
+
+    def modalities_of(self, extension: str) -> set[str]:
+        return self._modalities.get(extension, set())
+
+    def decoders_for(self, modality: str, extension: str, data: bytes) -> list[Decoder]:
+        """Return the decoders to try on a file, in order.
+
+        First come those that claim it: by magic, or by extension if they have no magic. Files are
+        often misnamed, so the others without magic follow, the general built-in ones first.
+        """
+        claiming: list[Decoder] = []
+        others: list[Decoder] = []
+        for decoder in self._decoders.get(modality, ()):
+            if not decoder.magic:
+                (claiming if extension in decoder.extensions else others).append(decoder)
+            elif data.startswith(decoder.magic):
+                claiming.append(decoder)
+        return claiming + others[::-1]
+
+    def container_for(self, extension: str) -> Container | None:
+        return self._containers.get(extension)
+
+    def adapter_for(self, scheme: str) -> type[Adapter]:
+        if scheme not in self._adapters:
+            raise DatasetError(
+                f"No adapter reads {scheme}:// URLs. There are adapters for: "
+                f"{listed(sorted(self._adapters))}. A plugin can add one."
+            )
+        return self._adapters[scheme]
+
+
+@functools.lru_cache(maxsize=1)
+def _installed_offers(search_path: tuple[str, ...]) -> list[_Offer]:
+    """Load the `mmload` entry points, once for as long as the search path stays the same."""
+    offers: list[_Offer] = []
+    for entry in importlib.metadata.entry_points(group="mmload"):
+        built_in = entry.dist is not None and entry.dist.name == "mmload"
+        try:
+            offers += _offers_of(entry.load(), entry.name, built_in=built_in)
+        except Exception as error:
+            message = f"The mmload plugin {entry.name!r} ({entry.value}) is left out: {error!r}"
+            warnings.warn(message, stacklevel=2)
+    if not offers:
+        raise Error(
+            "mmload's own plugins are not registered. Install it: pip install PATH_TO_CLONE"
+        )
+    return offers
+
+
+def _offers_of(plugin: object, name: str, *, built_in: bool) -> list[_Offer]:
+    """Call a plugin's hooks. It gets a manager to itself, so that its mistakes affect no other."""
+    manager = pluggy.PluginManager("mmload")
+    manager.add_hookspecs(hooks)
+    try:
+        manager.register(plugin, name)
+        manager.check_pending()
+    except pluggy.PluginValidationError as error:
+        raise TypeError(f"Plugin {name!r}: {error}. The hooks are: {listed(_RETURNS)}.") from error
+    if not manager.get_hookcallers(plugin):
+        raise TypeError(f"Plugin {name!r} has no function marked with @mmload.hookimpl.")
+
+    offers = []
+    for hook, (expected, is_valid) in _RETURNS.items():
+        for returned in getattr(manager.hook, hook)():
+            items = list(returned) if isinstance(returned, Iterable) else None
+            if items is None or not all(map(is_valid, items)):
+                raise TypeError(f"Plugin {name!r}: {hook} must return a list of {expected}.")
+            offers += [_Offer(built_in, getattr(item, "name", name), item) for item in items]
+    return offers

@@ -1,0 +1,1 @@
+"""Finds and reads bytes through any adapter. It knows nothing of samples."""

@@ -1,0 +1,48 @@
+"""A file in any storage, as a seekable file object for worker threads."""
+
+import io
+from typing import Any, BinaryIO
+
+from mmload.errors import Error
+from mmload.plugin.adapter import Entry
+from mmload.storage.merging import Location
+from mmload.storage.storage import Storage
+
+# A local read is cheap, so skipping beats reading on. A remote one is not.
+_LOCAL_BUFFER = 2**14
+_REMOTE_BUFFER = 2**22
+
+
+def open_file(storage: Storage, entry: Entry) -> BinaryIO:
+    """Open a file whose size is known. Reads raise `StorageError` if it changes meanwhile."""
+    buffer = _LOCAL_BUFFER if storage.is_local(entry.url) else _REMOTE_BUFFER
+    return io.BufferedReader(_RangedFile(storage, entry), buffer)
+
+
+class _RangedFile(io.RawIOBase):
+    def __init__(self, storage: Storage, entry: Entry) -> None:
+        self._storage = storage
+        self._entry = entry
+        self._size = entry.size or 0
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        if self._storage.scheduler.closed:
+            raise Error("Reading was cancelled.")
+        start, stop = self._position, min(self._position + len(buffer), self._size)
+        if start >= stop:
+            return 0
+        location = Location(self._entry.url, start, stop, self._entry.version)
+        buffer[: stop - start] = self._storage.read_now(location)
+        self._position = stop
+        return stop - start

@@ -1,0 +1,119 @@
+"""Turns what the user typed (names, folders, brace ranges and globs) into what exists."""
+
+import asyncio
+import itertools
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+import braceexpand
+
+from mmload.errors import DatasetError, shown
+from mmload.plugin.adapter import Entry
+from mmload.storage import urls
+from mmload.storage.storage import Storage
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+_SPECIAL = re.compile(r"[{*?\[]")
+_WILDCARD = re.compile(r"[*?\[]")
+_MOST_NAMES = 1_000_000
+_REQUESTS_AT_ONCE = 64
+
+
+class Match(NamedTuple):
+    """What one source stands for.
+
+    Attributes:
+        root: The folder that the source names, or the last one before its pattern begins.
+        entries: The files and folders found.
+        missing: The names that it spells out, and that do not exist.
+    """
+
+    root: str
+    entries: list[Entry]
+    missing: list[str]
+
+
+async def match(storage: Storage, source: str) -> Match:
+    """Find a source. Whatever exists is taken literally, be it the whole source or its start."""
+    path, query = urls.split_query(source)
+    is_pattern = bool(_SPECIAL.search(path))
+    if not (is_pattern and urls.is_web(source)) and (entry := await storage.stat(source)):
+        return Match(source if entry.is_folder else urls.parent(source), [entry], [])
+    if not is_pattern:
+        return Match(urls.parent(source), [], [source])
+
+    root, pattern = await _split_at_pattern(storage, path)
+    prefix = root.rstrip("/") + "/"
+
+    async def find(name: str) -> Match:
+        if entry := await storage.stat(prefix + name + query):
+            return Match(root, [entry], [])
+        if _WILDCARD.search(name) and not urls.is_web(source):
+            return Match(root, await _glob(storage, prefix + name), [])
+        return Match(root, [], [prefix + name])
+
+    found = await for_each(find, _expand_braces(pattern))
+    entries = [entry for each in found for entry in each.entries]
+    return Match(root, entries, [name for each in found for name in each.missing])
+
+
+async def for_each(function: Callable[[T], Awaitable[U]], items: Sequence[T]) -> list[U]:
+    """Await a function for each item, many at once, and return the results in order."""
+    results: dict[int, U] = {}
+    numbered = enumerate(items)
+
+    async def work() -> None:
+        for number, item in numbered:
+            results[number] = await function(item)
+
+    await asyncio.gather(*(work() for _ in range(min(len(items), _REQUESTS_AT_ONCE))))
+    return [results[number] for number in range(len(items))]
+
+
+def _expand_braces(pattern: str) -> list[str]:
+    for first, last in re.findall(r"\{(-?\d+)\.\.(-?\d+)\}", pattern):
+        if abs(int(last) - int(first)) >= _MOST_NAMES:
+            raise _too_many(pattern)
+    try:
+        expanded = braceexpand.braceexpand(pattern, escape=False)
+        names = list(itertools.islice(expanded, _MOST_NAMES + 1))
+    except ValueError:  # The braces do not pair up, so they are part of the name.
+        return [pattern]
+    if len(names) > _MOST_NAMES:
+        raise _too_many(pattern)
+    return names
+
+
+def _too_many(pattern: str) -> DatasetError:
+    return DatasetError(
+        f"{shown(pattern)} spells out more than {_MOST_NAMES:,} names. Use a glob or a manifest."
+    )
+
+
+async def _split_at_pattern(storage: Storage, path: str) -> tuple[str, str]:
+    """Split a path before the first name that has special characters and is no existing folder."""
+    names = path.split("/")
+    for position, name in enumerate(names[:-1]):
+        if _SPECIAL.search(name):
+            folder = "/".join(names[: position + 1])
+            is_host = folder.endswith("://" + name)
+            if not is_host and (urls.is_web(path) or not await storage.stat(folder)):
+                break
+    else:
+        position = len(names) - 1
+    return "/".join(names[:position]) or "/", "/".join(names[position:])
+
+
+async def _glob(storage: Storage, path: str) -> list[Entry]:
+    from fsspec.utils import glob_translate
+
+    folder, pattern = await _split_at_pattern(storage, path)
+    try:
+        matches = re.compile(glob_translate(pattern)).match
+    except (ValueError, re.error) as error:
+        raise DatasetError(f"{shown(path)} is not a valid glob: {error}") from error
+    entries = await storage.list(folder, None if "**" in pattern else pattern.count("/") + 1)
+    return sorted(entry for entry in entries if matches(urls.below(folder, entry.url) or ""))

@@ -1,0 +1,79 @@
+"""Paths and URLs. Inside mmload both are text, and a local file is its absolute path."""
+
+import os
+import re
+import urllib.parse
+import urllib.request
+
+from mmload.plugin.extensions import extension_of
+
+PathLike = str | os.PathLike[str]
+
+_SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://")
+
+
+def scheme_of(url: str) -> str:
+    match = None if url.startswith("/") else _SCHEME.match(url)
+    return match[1].lower() if match else "file"
+
+
+def is_web(url: str) -> bool:
+    """Tell whether this is HTTP, where `?` starts a query. In other URLs it is part of the name."""
+    return scheme_of(url) in ("http", "https")
+
+
+def normalized(source: PathLike) -> str:
+    """Return a path or URL as the user gave it, in mmload's form."""
+    text = os.fsdecode(source)
+    if scheme_of(text) != "file":
+        return text if is_web(text) else text.rstrip("/")
+    if _SCHEME.match(text):
+        text = text[len("file://") :]
+        text = text if os.path.exists(text) else urllib.request.url2pathname(text)
+    return os.path.abspath(os.path.expanduser(text))
+
+
+def split_query(url: str) -> tuple[str, str]:
+    """Return the URL without its query, and the query with its question mark."""
+    if not is_web(url):
+        return url, ""
+    path, mark, query = url.partition("?")
+    return path, mark + query
+
+
+def parent(url: str) -> str:
+    return split_query(url)[0].rpartition("/")[0] or "/"
+
+
+def resolve(root: str, reference: str) -> str:
+    """Return the URL of a reference, which is a URL, an absolute path, or relative to `root`."""
+    if _SCHEME.match(reference):
+        return normalized(reference)
+    if scheme_of(root) == "file":
+        return os.path.join(root, reference)
+    path, query = split_query(root)
+    reference = reference.removeprefix("./").lstrip("/")
+    if is_web(root):
+        reference = urllib.parse.quote(reference)
+    return f"{path.rstrip('/')}/{reference}{query}"
+
+
+def below(root: str, url: str) -> str | None:
+    """Return the rest of a URL that lies below `root`."""
+    prefix = root if root in ("", "/") else root + "/"
+    return url[len(prefix) :] if url.startswith(prefix) else None
+
+
+def common_folder(folders: list[str]) -> str:
+    """Return the deepest folder that holds all of these. Across schemes it is `""`."""
+    prefix = os.path.commonprefix([folder.rstrip("/") + "/" for folder in folders])
+    return prefix.rpartition("/")[0] or ("/" if prefix == "/" else "")
+
+
+def file_name(url: str) -> str:
+    return split_query(url)[0].rpartition("/")[2]
+
+
+def file_extension(url: str) -> str:
+    name = file_name(url)
+    return extension_of(name) if "." in name else ""

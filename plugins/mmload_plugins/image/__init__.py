@@ -1,0 +1,28 @@
+"""Images: libjpeg-turbo for JPEG, and Pillow for the rest and for the JPEGs that it passes on."""
+
+import mmload
+from mmload_plugins.image import jpeg, pillow
+
+_JPEG = ("jpg", "jpeg", "jpe", "jfif", "mpo")
+_OTHERS = ("png", "apng", "webp", "gif", "bmp", "tif", "tiff", "avif", "ppm", "pgm", "pbm")
+
+
+@mmload.hookimpl
+def mmload_decoders() -> list[mmload.Decoder]:
+    return [
+        mmload.Decoder(
+            name="jpeg",
+            modality="image",
+            extensions=_JPEG,
+            magic=b"\xff\xd8\xff",
+            probe=jpeg.probe,
+            decode=jpeg.decode,
+        ),
+        mmload.Decoder(
+            name="pillow",
+            modality="image",
+            extensions=_JPEG + _OTHERS,
+            probe=pillow.probe,
+            decode=pillow.decode,
+        ),
+    ]

@@ -1,0 +1,69 @@
+"""The fast path for JPEG: libjpeg-turbo through simplejpeg, which releases the GIL."""
+
+import re
+from typing import NamedTuple
+
+import simplejpeg
+
+import mmload
+from mmload_plugins.image.exif import Pixels, orientation_in, upright
+
+_APP1, _START_OF_SCAN = 0xE1, 0xDA
+_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+
+_EXTRA_BYTES = re.compile(r"(\d+) extraneous bytes before marker 0xd9")
+_DAMAGE = re.compile(r"premature end|bad huffman code|bad arithmetic|instead of RST", re.IGNORECASE)
+
+
+class _Header(NamedTuple):
+    channels: int
+    orientation: int
+
+
+def probe(data: bytes) -> mmload.MediaInfo | None:
+    """Walk the segments before the pixels. A header that is out of the ordinary is passed on."""
+    frame, exif = b"", b""
+    position = 2
+    while len(start := data[position : position + 4]) == 4 and start[0] == 0xFF:
+        marker, body, position = start[1], position + 4, position + 2 + (start[2] << 8 | start[3])
+        if marker in _FRAME_MARKERS:
+            frame = data[body : body + 6]
+        elif marker == _APP1 and not exif and data.startswith(b"Exif\0\0", body):
+            exif = data[body:position]
+        elif marker == _START_OF_SCAN and len(frame) == 6:
+            return mmload.MediaInfo(
+                height=frame[1] << 8 | frame[2],
+                width=frame[3] << 8 | frame[4],
+                state=_Header(frame[5], orientation_in(exif) if exif else 1),
+            )
+    return None
+
+
+def decode(data: bytes, request: mmload.Request) -> Pixels | None:
+    info, reduction = request.info, request.reduction
+    channels, orientation = info.state
+    try:
+        pixels: Pixels = simplejpeg.decode_jpeg(
+            data,
+            "GRAY" if channels == 1 and request.mode != "RGB" else "RGB",
+            min_height=info.height // reduction if reduction > 1 else 0,
+            min_width=info.width // reduction if reduction > 1 else 0,
+            strict=True,  # Otherwise the rest of a cut file is grey.
+        )
+    except ValueError as error:
+        if _is_damage(str(error), data):
+            raise
+        return None
+    return upright(pixels, orientation) if request.exif else pixels
+
+
+def _is_damage(complaint: str, data: bytes) -> bool:
+    """Tell lost pixels from oddities that a lenient decoder gets right.
+
+    Bytes left over before the end marker may be either. Padding is short or repetitive, whereas a
+    decoder thrown off by damage leaves compressed data unread.
+    """
+    if match := _EXTRA_BYTES.search(complaint):
+        end = data.rfind(b"\xff\xd9")
+        return len(set(data[max(0, end - int(match[1])) : end])) > 32
+    return bool(_DAMAGE.search(complaint))

@@ -1,0 +1,29 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def cache_folder(tmp_path_factory, monkeypatch):
+    """Keep each test's shard indexes out of the user's cache, and out of other tests."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("MMLOAD_CACHE_DIR", str(folder))
+    return folder
+
+
+def pytest_generate_tests(metafunc):
+    """Run a test marked `corpus(prefix)` once for each such file, with its expected `facts`."""
+    if marker := metafunc.definition.get_closest_marker("corpus"):
+        facts = [each for each in _corpus_facts() if each["path"].startswith(marker.args[0])]
+        absent = [pytest.param(None, marks=pytest.mark.skip(reason="MMLOAD_CORPUS is not set"))]
+        metafunc.parametrize("facts", facts or absent, ids=lambda each: each and each["path"])
+
+
+def _corpus_facts():
+    """Return the lines of `expected.jsonl`, each with its file's full path as `file`."""
+    if not (folder := os.environ.get("MMLOAD_CORPUS")):
+        return []
+    lines = map(json.loads, Path(folder, "expected.jsonl").read_text().splitlines())
+    return [facts | {"file": Path(folder, facts["path"])} for facts in lines]
