@@ -60,7 +60,7 @@ class Normalizer:
                 f"number or {CHANNELS[mode]} in each for mode={mode!r}."
             )
         self._mean, self._std = mean, std
-        self._rows: dict[int, tuple[NDArray, NDArray]] = {}
+        self._rows: dict[int, list[torch.Tensor]] = {}
 
     @property
     def numpy_dtype(self) -> np.dtype[Any] | None:
@@ -73,11 +73,11 @@ class Normalizer:
         """Write the result for `uint8 (C, H, W)` pixels into channels-last `out`."""
         out[...] = pixels
         if self._scales:
-            # Whole rows, not single pixels, are what NumPy can vectorise over.
+            # One pass over whole rows: a gain for three values at a time would not be vectorised.
             rows = out.transpose(1, 2, 0).reshape(out.shape[1], -1)
             gain, shift = self._for_rows(rows.shape[1])
-            rows *= gain
-            rows += shift
+            tensor = torch.from_numpy(rows)
+            torch.addcmul(shift, tensor, gain, out=tensor)
 
     def __call__(self, pixels: Any) -> Any:
         """Return the result for any pixels. Floats, from a transform, are taken to be scaled."""
@@ -94,10 +94,10 @@ class Normalizer:
         gain, shift = np.broadcast_arrays(1 / (white * self._std), -self._mean / self._std)
         return gain.astype(np.float32), shift.astype(np.float32)
 
-    def _for_rows(self, length: int) -> tuple[NDArray, NDArray]:
+    def _for_rows(self, length: int) -> list[torch.Tensor]:
         if length not in self._rows:  # Threads may race here, and all store the same.
-            gain, shift = self.gain_and_shift(255)
-            self._rows[length] = np.resize(gain, length), np.resize(shift, length)
+            repeated = (np.resize(each, length) for each in self.gain_and_shift(255))
+            self._rows[length] = [torch.from_numpy(each) for each in repeated]
         return self._rows[length]
 
 
