@@ -3,7 +3,7 @@
 import io
 from typing import Any, BinaryIO
 
-from mmload.errors import Error
+from mmload.errors import Error, shown
 from mmload.plugin.adapter import Entry
 from mmload.storage.merging import Location
 from mmload.storage.storage import Storage
@@ -21,6 +21,7 @@ def open_file(storage: Storage, entry: Entry) -> BinaryIO:
 
 class _RangedFile(io.RawIOBase):
     def __init__(self, storage: Storage, entry: Entry) -> None:
+        self.name = shown(entry.url)
         self._storage = storage
         self._entry = entry
         self._size = entry.size or 0

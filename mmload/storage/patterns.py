@@ -55,9 +55,16 @@ async def match(storage: Storage, source: str) -> Match:
             return Match(root, await _glob(storage, prefix + name), [])
         return Match(root, [], [prefix + name])
 
-    found = await for_each(find, _expand_braces(pattern))
+    names = _expand_braces(pattern)
+    found = await for_each(find, names)
     entries = [entry for each in found for entry in each.entries]
-    return Match(root, entries, [name for each in found for name in each.missing])
+    missing = [name for each in found for name in each.missing]
+    # `{a,b}/*` asks for both folders, but `*.{jpg,png}` for either kind of file.
+    starts = [_WILDCARD.split(name)[0] for name in names]
+    answered = {s for s, each in zip(starts, found, strict=True) if each.entries or each.missing}
+    if answered:
+        missing += [prefix + n for n, s in zip(names, starts, strict=True) if s not in answered]
+    return Match(root, entries, missing)
 
 
 async def for_each(function: Callable[[T], Awaitable[U]], items: Sequence[T]) -> list[U]:

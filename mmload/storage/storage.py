@@ -135,7 +135,9 @@ def _reported(url: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise StorageError(f"{shown(url)} cannot be read: {_reason(error)}.") from error
+        # A listing may fail far below the folder that was asked for.
+        place = error.filename if urls.below(url, str(error.filename)) else url
+        raise StorageError(f"{shown(place)} cannot be read: {_reason(error)}.") from error
 
 
 def _reason(error: OSError) -> str:
