@@ -47,7 +47,8 @@ def scan(file: BinaryIO) -> Iterator[mmload.Member]:
                 files[name] = mmload.Member(name, start, size)
                 yield files[name]
             elif kind == _HARD_LINK and target in files:
-                yield files[target]._replace(name=name)
+                files[name] = files[target]._replace(name=name)
+                yield files[name]
             elif kind in (_HARD_LINK, _SYMBOLIC_LINK):
                 links_left_out.append(name)
             extended = {}
@@ -57,7 +58,8 @@ def scan(file: BinaryIO) -> Iterator[mmload.Member]:
     _check_end(file, position)
     if links_left_out:
         _log.warning(
-            "%d links in a shard are left out, such as %r. `tar --dereference` packs their files.",
+            "%s: %d links are left out, such as %r. `tar --dereference` packs their files.",
+            file.name,
             len(links_left_out),
             links_left_out[0],
         )
@@ -91,7 +93,8 @@ def _check_end(file: BinaryIO, position: int) -> None:
     padding = zeros - 2 * _BLOCK
     if padding < 0:
         raise _cut_short(position + _BLOCK)
-    if padding >= _RECORD and (position + zeros) % (1 << padding.bit_length()):
+    fills_a_large_record = position > 0 and (position + zeros) % (1 << padding.bit_length()) == 0
+    if padding >= _RECORD and not fills_a_large_record:
         raise _damaged(position, "the rest is zeros, as after an unfinished download")
 
 
@@ -123,8 +126,8 @@ def _extended_data(file: BinaryIO, size: int, position: int) -> bytes:
 def _pax_records(data: bytes, position: int) -> dict[bytes, bytes]:
     """Parse records of the form `b"<length of the record> <key>=<value>\\n"`."""
     records = {}
-    start = 0
-    while start < len(data) and data[start]:
+    start, data = 0, data.rstrip(b"\0")
+    while start < len(data):
         length = data[start : start + 10].partition(b" ")[0]
         stop = start + int(length) if length.isdigit() else start
         key, equals, value = data[start + len(length) + 1 : stop].partition(b"=")
