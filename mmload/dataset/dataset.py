@@ -4,7 +4,7 @@ import copy
 import math
 import operator
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, Self, cast
 
 import numpy as np
@@ -136,6 +136,10 @@ def _open(source: Any, storage: Storage, root: str | None, key: str | None) -> T
         raise TypeError(
             f"A source is a path, a URL, a list of those or of rows, not {type(source).__name__}."
         )
+    elif hasattr(source, "iloc"):  # Its [] takes a column or an index label, not a position.
+        raise TypeError('From pandas, pass frame.to_dict("records") or series.tolist().')
+    elif isinstance(source, Set):  # Its order differs from one process to the next.
+        source = sorted(source, key=os.fspath)
     elif not (hasattr(source, "__len__") and hasattr(source, "__getitem__")):
         source = list(source)
     if not len(source):
@@ -145,11 +149,13 @@ def _open(source: Any, storage: Storage, root: str | None, key: str | None) -> T
         rows.record(0)  # Report the wrong kind of row, or a missing key column, at once.
         return rows
 
+    if "" in source:
+        raise DatasetError("A path in the source is empty. For the working directory, pass '.'.")
     rule = cast(names.KeyRule | None, options.choice("key", key, (None, "first_dot", "last_dot")))
     found = storage.scheduler.wait_for(discover(storage, [*map(urls.normalized, source)], root))
     if isinstance(found, Shards):
         return ShardTable(found.entries, rule or "first_dot", storage)
-    files = FileTable(found.root, found.files, rule or "last_dot")
+    files = FileTable(found, rule or "last_dot")
     if not len(files):
         raise DatasetError(f"No file has an extension to name its part, in: {listed(source)}.")
     return files

@@ -1,6 +1,7 @@
 """Works out what kind of data some paths or URLs hold."""
 
 import dataclasses
+import logging
 from collections.abc import Sequence
 
 from mmload.dataset import names
@@ -9,6 +10,7 @@ from mmload.plugin.adapter import Entry
 from mmload.storage import patterns, urls
 from mmload.storage.storage import Storage
 
+_log = logging.getLogger("mmload")
 _COMPRESSED_SHARDS = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst")
 
 
@@ -19,10 +21,14 @@ class Shards:
 
 @dataclasses.dataclass(frozen=True)
 class LooseFiles:
-    """Files below a root, each with the name of its class folder or `""`."""
+    """Files below a root, each with the name of its class folder or `""`.
+
+    `class_folders` also has the empty ones, so that they shift no label.
+    """
 
     root: str
     files: list[tuple[Entry, str]]
+    class_folders: list[str]
 
 
 async def discover(
@@ -32,19 +38,43 @@ async def discover(
     matches = await patterns.for_each(lambda source: patterns.match(storage, source), sources)
     if missing := [name for match in matches for name in match.missing]:
         count = f"{len(missing):,} files do" if len(missing) > 1 else "This does"
-        raise DatasetError(f"{count} not exist: {listed(missing, 20)}.")
+        raise DatasetError(f"{count} not exist: {listed(missing, 20)}. Check the path.")
 
     found: list[tuple[Entry, str]] = []  # Each file, and the root of the source that gave it.
-    for source, match in zip(sources, matches, strict=True):
+    for source, match in _without_listed_litter(storage, sources, matches, root):
         if not (files := await _files_of(storage, source, match)):
-            raise DatasetError(f"{shown(source)} has no files that could be samples.")
+            raise DatasetError(
+                f"{shown(source)} matches no files, or only hidden ones. Check the path."
+            )
         found += [(entry, match.root) for entry in files]
 
     shards = [entry for entry, _ in found if _is_shard(storage, entry)]
     if not shards:
-        return _loose_files(found, root)
+        folders = {entry.url for match in matches for entry in match.entries if entry.is_folder}
+        return await _loose_files(storage, found, folders, root)
     _check_shards(shards, [entry.url for entry, _ in found if not _is_shard(storage, entry)])
     return Shards(await patterns.for_each(lambda shard: _described(storage, shard), shards))
+
+
+def _without_listed_litter(
+    storage: Storage, sources: Sequence[str], matches: list[patterns.Match], root: str | None
+) -> list[tuple[str, patterns.Match]]:
+    """Pair sources with their matches, less the litter that a list from `Path.rglob` has."""
+    root = root or urls.common_folder(list({match.root for match in matches}))
+    kept, litter = [], []
+    for source, match in zip(sources, matches, strict=True):
+        # Folders, patterns and shards are named on purpose, wherever they lie.
+        files = (each for each in match.entries if each.url == source and not each.is_folder)
+        path = urls.below(root, source) or ""
+        if names.is_litter(path) and any(not _is_shard(storage, file) for file in files):
+            litter.append(source)
+        else:
+            kept.append((source, match))
+    if not kept:
+        raise DatasetError(f"Hidden files are never samples. Rename them: {listed(litter)}.")
+    if litter:
+        _log.warning("Listed files that are hidden are left out: %s", listed(litter))
+    return kept
 
 
 async def _files_of(storage: Storage, source: str, match: patterns.Match) -> list[Entry]:
@@ -81,7 +111,7 @@ def _check_shards(shards: list[Entry], other_files: list[str]) -> None:
         if urls.file_name(shard.url).lower().endswith(_COMPRESSED_SHARDS):
             raise DatasetError(
                 f"{shown(shard.url)} is compressed, so its samples cannot be read in any order. "
-                "Decompress it to a .tar."
+                "Decompress it to a .tar or, if it is no shard, name the other files with a glob."
             )
     if other_files:
         raise DatasetError(
@@ -94,23 +124,36 @@ async def _described(storage: Storage, shard: Entry) -> Entry:
     """Return an entry with its size and version, which a listing may have left out."""
     entry = shard if shard.size is not None else await storage.stat(shard.url)
     if entry is None:
-        raise DatasetError(f"{shown(shard.url)} is listed, but does not exist.")
+        raise DatasetError(f"{shown(shard.url)} is a broken link, or was just removed.")
     return entry
 
 
-def _loose_files(found: list[tuple[Entry, str]], root: str | None) -> LooseFiles:
-    """Choose the root and the classes.
+async def _loose_files(
+    storage: Storage, found: list[tuple[Entry, str]], folders: set[str], root: str | None
+) -> LooseFiles:
+    """Choose the root and the classes. `folders` are those that the sources name or match.
 
-    A class is the first folder below the file's own source or, failing that, below the root. So
-    `["train", "val"]` has the classes inside those two, and `["cats", "dogs"]` has those two.
+    A class is the first folder below the file's own source or, if no source has any, below the
+    root. So `["train", "val"]` has the classes inside those two, and `["cats", "dogs"]` has those.
     """
-    common = urls.common_folder(list({own for _, own in found})) if root is None else root
+    common = root or urls.common_folder(list({own for _, own in found}))
+    nested = root is None and any(_first_folder(own, entry) for entry, own in found)
     files = {}  # By URL, since globs may overlap.
+    homes = set()  # The folders that hold class folders.
     for entry, own_root in found:
-        url = urls.split_query(entry.url)[0]
-        if (path := urls.below(common, url)) is None:
-            raise DatasetError(f"{shown(url)} is not below root={shown(common)!r}.")
-        own_path = urls.below(own_root, url) or ""
-        folder, slash, _ = (own_path if root is None and "/" in own_path else path).partition("/")
-        files[entry.url] = entry, folder if slash else ""
-    return LooseFiles(common, list(files.values()))
+        if urls.below(common, entry.url) is None:
+            raise DatasetError(f"{shown(entry.url)} is not below root={shown(common)!r}.")
+        home = own_root if nested else common
+        if name := _first_folder(home, entry):
+            homes.add(home)
+        if name or entry.url not in files:
+            files[entry.url] = entry, name
+    listings = [await storage.list(home, depth=1) for home in homes & folders]
+    folders = folders | {entry.url for top in listings for entry in top if entry.is_folder}
+    classes = (urls.file_name(folder) for folder in folders if urls.parent(folder) in homes)
+    return LooseFiles(common, [*files.values()], [c for c in classes if not names.is_litter(c)])
+
+
+def _first_folder(root: str, file: Entry) -> str:
+    folder, slash, _ = (urls.below(root, urls.split_query(file.url)[0]) or "").partition("/")
+    return folder if slash else ""

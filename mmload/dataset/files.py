@@ -6,9 +6,9 @@ from typing import Any
 
 from mmload.dataset import names
 from mmload.dataset.arrays import Strings, boundaries, compact
+from mmload.dataset.discovery import LooseFiles
 from mmload.dataset.table import FolderLabel, Record, Table
 from mmload.errors import listed
-from mmload.plugin.adapter import Entry
 from mmload.storage import urls
 from mmload.storage.merging import Location
 
@@ -16,12 +16,11 @@ from mmload.storage.merging import Location
 class FileTable(Table):
     """Files that share a path up to a dot are one sample, labelled by its class folder."""
 
-    def __init__(self, root: str, files: Sequence[tuple[Entry, str]], rule: names.KeyRule) -> None:
-        """Take each file below `root`, with the name of its class or `""`."""
-        self._root = root
+    def __init__(self, found: LooseFiles, rule: names.KeyRule) -> None:
+        self._root = root = found.root
         self._rule = rule
         # Folder by folder, as ImageFolder sorts: "a/z" comes before "a b/c".
-        files = sorted(files, key=lambda file: file[0].url.replace("/", "\0"))
+        files = sorted(found.files, key=lambda file: file[0].url.replace("/", "\0"))
         grouped = names.group(((self._path(file[0].url), file) for file in files), rule, root)
         samples = [list(parts.values()) for parts in grouped.values()]
         self._first_files = boundaries(map(len, samples))
@@ -29,7 +28,7 @@ class FileTable(Table):
         self._versions = Strings.of([e.version or "" for sample in samples for e, _ in sample])
 
         sample_classes = [sample[0][1] for sample in samples]
-        self.classes = sorted(set(sample_classes) - {""})
+        self.classes = sorted({*sample_classes, *found.class_folders} - {""})
         self._labels = [FolderLabel(number, name) for number, name in enumerate(self.classes)]
         numbers = {name: number for number, name in enumerate(["", *self.classes])}
         self._class_numbers = compact(numbers[name] for name in sample_classes)  # 0 for none.

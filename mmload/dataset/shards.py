@@ -59,11 +59,11 @@ def _index(shard: Entry, rule: names.KeyRule, storage: Storage) -> ShardIndex:
     def scan() -> ShardIndex:
         try:
             members = list(container.scan(open_file(storage, shard)))
+            index = ShardIndex.of(members, rule, shard.url)
         except Error:
             raise
         except Exception as error:
             raise DatasetError(f"{shown(shard.url)}: {error}") from error
-        index = ShardIndex.of(members, rule, shard.url)
         if members and not len(index):
             _log.warning("%s has only hidden or unnamed files, so no samples.", shown(shard.url))
         return index

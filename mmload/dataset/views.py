@@ -47,7 +47,7 @@ class Mapped(Table):
             row = self._function(Sample(record, self._storage) if in_storage else _Row(record))
             if not isinstance(row, Mapping):
                 raise TypeError(f"Dataset.map needs a mapping back, not {type(row).__name__}.")
-        return record if isinstance(row, Sample) else record._replace(parts=row)
+        return record._replace(parts=row._parts if isinstance(row, Sample) else row)
 
 
 class _Row(dict[str, Any]):

@@ -1,0 +1,100 @@
+"""Loose files: which there are, how they group, and their keys."""
+
+import os
+
+import pytest
+
+import mmload
+from tests.making import load_all, write_files
+
+
+def keys(source, **options):
+    return [sample.key for sample in mmload.Dataset(source, **options)]
+
+
+def test_files_that_share_a_path_up_to_the_last_dot_are_one_sample(tmp_path):
+    write_files(tmp_path, {"a.0.jpg": "A", "a.0.TXT": "a", "a.1.jpg": "B"})
+    samples = {sample.key: dict(sample) for sample in mmload.Dataset(tmp_path)}
+    assert samples == {"a.0": {"jpg": b"A", "txt": b"a"}, "a.1": {"jpg": b"B"}}
+
+
+def test_the_key_can_end_at_the_first_dot(tmp_path):
+    write_files(tmp_path, {"a.jpg": "", "a.seg.png": ""})
+    (sample,) = mmload.Dataset(tmp_path, key="first_dot")
+    assert list(sample) == ["jpg", "seg.png"]
+
+
+def test_part_names_match_in_any_case(tmp_path):
+    assert mmload.Dataset(write_files(tmp_path, {"a.JPG": "A"}))[0]["Jpg"] == b"A"
+
+
+def test_asking_for_a_missing_part_lists_those_present(tmp_path):
+    with pytest.raises(KeyError, match=r"'a' has no part 'jpg' \(it has: png\)"):
+        mmload.Dataset(write_files(tmp_path, {"a.png": ""}))[0]["jpg"]
+
+
+def test_a_list_of_files_is_sorted_and_has_each_once(tmp_path):
+    write_files(tmp_path, {"a.txt": "", "b.txt": "", "c.txt": ""})
+    assert keys(tmp_path / name for name in ["b.txt", "a.txt", "b.txt"]) == ["a", "b"]
+
+
+def test_keys_start_below_the_given_root(tmp_path):
+    write_files(tmp_path, {"x/y/a.txt": ""})
+    assert keys(tmp_path / "x/y", root=tmp_path) == ["x/y/a"]
+
+
+def test_a_file_outside_the_root_is_refused(tmp_path):
+    write_files(tmp_path, {"xy/a.txt": ""})
+    with pytest.raises(mmload.DatasetError, match="not below root="):
+        mmload.Dataset(tmp_path / "xy", root=tmp_path / "x")
+
+
+def test_a_relative_source_outlasts_a_change_of_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(write_files(tmp_path, {"data/a.txt": "A"}))
+    dataset = mmload.Dataset("data")
+    monkeypatch.chdir("/")
+    assert dataset[0]["txt"] == b"A"
+
+
+def test_a_hidden_root_loads(tmp_path):
+    assert keys(write_files(tmp_path / ".data", {"a.txt": ""})) == ["a"]
+
+
+def test_a_readme_in_the_root_is_no_sample(tmp_path):
+    write_files(tmp_path, {"README.md": "", "LICENSE": "", "docs/readme.txt": ""})
+    assert keys(tmp_path) == ["docs/readme"]
+
+
+def test_listed_files_that_are_hidden_are_left_out_with_a_warning(tmp_path, caplog):
+    write_files(tmp_path, {"a.txt": "", "._a.txt": ""})
+    assert keys(tmp_path.iterdir()) == ["a"]
+    assert "._a.txt" in caplog.text
+
+
+def test_files_without_an_extension_are_left_out_with_a_warning(tmp_path, caplog):
+    assert keys(write_files(tmp_path, {"a.txt": "", "bare": ""})) == ["a"]
+    assert "bare" in caplog.text
+
+
+@pytest.mark.parametrize("files", [{}, {".a.txt": ""}, {"bare": ""}])
+def test_a_folder_without_samples_is_an_error(tmp_path, files):
+    with pytest.raises(mmload.DatasetError, match=tmp_path.name):
+        mmload.Dataset(write_files(tmp_path, files))
+
+
+def test_an_empty_path_is_not_the_working_directory():
+    with pytest.raises(mmload.DatasetError, match="empty"):
+        mmload.Dataset("")
+
+
+def test_a_name_that_is_not_utf8_loads(tmp_path):
+    write_files(tmp_path, {os.fsdecode(b"caf\xe9.txt"): "A", "b.txt": "B"})
+    assert [sample["txt"] for sample in mmload.Dataset(tmp_path)] == [b"B", b"A"]
+
+
+def test_a_file_that_was_removed_is_a_sample_error(tmp_path):
+    dataset = mmload.Dataset(write_files(tmp_path, {"a.txt": "A", "b.txt": "B"}))
+    (tmp_path / "b.txt").unlink()
+    with pytest.raises(mmload.SampleError) as caught:
+        load_all(dataset, {"text": mmload.Text()})
+    assert (caught.value.key, caught.value.url) == ("b", str(tmp_path / "b.txt"))

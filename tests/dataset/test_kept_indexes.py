@@ -1,0 +1,129 @@
+"""The index that is kept in the cache folder."""
+
+import concurrent.futures
+import gc
+import os
+import tracemalloc
+import zlib
+from pathlib import Path
+
+import pytest
+
+import mmload
+from tests.making import run_script, write_tar
+
+# What `index-1.bin` describes.
+MEMBERS = {"set/a.txt": "A", "set/é.txt": "é" * 300, "set/a.seg.png": ""}
+
+
+@pytest.fixture
+def shard(tmp_path):
+    return write_tar(tmp_path / "a.tar", MEMBERS)
+
+
+def keys(shard, **options):
+    return [sample.key for sample in mmload.Dataset(shard, **options)]
+
+
+def kept_index(cache_folder):
+    (path,) = [path for path in cache_folder.glob("*/*") if not path.suffix]
+    return path
+
+
+def spoil_unnoticed(shard, size):
+    """Overwrite the first bytes, so that a scan would fail, but keep the size and the time."""
+    status = shard.stat()
+    with shard.open("r+b") as file:
+        file.write(b"?" * size)
+    os.utime(shard, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+@pytest.mark.parametrize("members", [MEMBERS, {}, {"a\udce9.txt": ""}])
+def test_a_shard_is_scanned_once(tmp_path, members):
+    shard = write_tar(tmp_path / "a.tar", members)
+    first = keys(shard)
+    spoil_unnoticed(shard, 512)
+    assert keys(shard) == first
+
+
+def test_a_changed_shard_of_the_same_size_is_scanned_again(shard):
+    os.utime(shard, (1, 1))
+    keys(shard)
+    assert keys(write_tar(shard, {"new.txt": ""})) == ["new"]
+
+
+def test_each_key_rule_has_its_own_index(shard):
+    keys(shard)
+    assert keys(shard, key="last_dot") == ["set/a", "set/é", "set/a.seg"]
+
+
+def of_a_later_format(data):
+    body = data[:8] + b"\xff" + data[9:-4]
+    return body + zlib.crc32(body).to_bytes(4, "little")
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda _: b"", lambda data: data[:-9], lambda d: d.replace(b"set", b"sat"), of_a_later_format],
+)
+def test_an_unreadable_index_is_made_again(shard, cache_folder, damage):
+    expected = keys(shard)
+    index = kept_index(cache_folder)
+    whole = index.read_bytes()
+    index.write_bytes(damage(whole))
+    assert (keys(shard), index.read_bytes()) == (expected, whole)
+
+
+def test_an_index_of_format_1_still_opens(shard, cache_folder):
+    keys(shard)
+    kept_index(cache_folder).write_bytes(Path(__file__).with_name("index-1.bin").read_bytes())
+    spoil_unnoticed(shard, 512)
+    assert {sample.key: dict(sample) for sample in mmload.Dataset(shard)} == {
+        "set/a": {"txt": b"A", "seg.png": b""},
+        "set/é": {"txt": "é".encode() * 300},
+    }
+
+
+def test_an_unwritable_cache_folder_costs_one_warning(shard, monkeypatch, caplog):
+    monkeypatch.setenv("MMLOAD_CACHE_DIR", str(shard / "below a file"))
+    assert keys(shard) == keys(shard) == ["set/a", "set/é"]
+    assert caplog.text.count("Set MMLOAD_CACHE_DIR") == 1
+
+
+def test_of_several_processes_one_scans(tmp_path):
+    script = """
+        import pathlib, sys, time, mmload
+
+        def scan(file):
+            print("scanned")
+            while len(list(folder.glob("*.started"))) < 3:
+                time.sleep(0.01)
+            time.sleep(0.2)  # Without a lock, the others would be scanning by now.
+            return [mmload.Member("a.txt", 0, 0)]
+
+        @mmload.hookimpl
+        def mmload_containers():
+            return [mmload.Container(name="slow", extensions=["tar"], scan=scan)]
+
+        folder = pathlib.Path(sys.argv[1])
+        mmload.Dataset([{}])
+        (folder / f"{sys.argv[2]}.started").touch()
+        print(len(mmload.Dataset(folder / "a.tar", plugins=[sys.modules[__name__]])))
+    """
+    (tmp_path / "a.tar").touch()
+    with concurrent.futures.ThreadPoolExecutor(3) as pool:
+        results = pool.map(lambda number: run_script(script, tmp_path, number), range(3))
+    assert sorted(result.stdout for result in results) == ["1\n", "1\n", "scanned\n1\n"]
+
+
+def test_an_index_has_no_python_object_for_each_sample(tmp_path):
+    shard = write_tar(tmp_path / "a.tar", {f"train/{n:08}.jpg": "" for n in range(3000)})
+    mmload.Dataset(shard)
+    tracemalloc.start()
+    try:
+        dataset = mmload.Dataset(shard)
+        gc.collect()
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held / len(dataset) < 40
