@@ -23,6 +23,7 @@ class Container:
         extensions: Files with these are shards of this format.
         scan: `scan(file)` yields the members of a seekable binary file, on a worker thread. It
             must raise if the archive is cut short or damaged, which makes a `DatasetError`.
+            `file.name` is the shard's place, for log messages.
     """
 
     name: str

@@ -2,6 +2,7 @@
 
 import functools
 import importlib.metadata
+import inspect
 import sys
 import warnings
 from collections.abc import Callable, Iterable
@@ -19,9 +20,12 @@ _RETURNS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "mmload_decoders": ("Decoder", lambda item: isinstance(item, Decoder)),
     "mmload_containers": ("Container", lambda item: isinstance(item, Container)),
     "mmload_adapters": (
-        "Adapter subclass with `schemes`",
+        "Adapter subclasses, each with a tuple of `schemes` and stat, list, read and stream",
         lambda item: (
-            isinstance(item, type) and issubclass(item, Adapter) and hasattr(item, "schemes")
+            isinstance(item, type)
+            and issubclass(item, Adapter)
+            and not inspect.isabstract(item)
+            and not isinstance(getattr(item, "schemes", ""), str)
         ),
     ),
 }
@@ -35,6 +39,15 @@ class _Offer(NamedTuple):
     item: Any
 
 
+class _Import(NamedTuple):
+    """Unpickles as a module, which `pickle` itself refuses to send."""
+
+    name: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return importlib.import_module, (self.name,)
+
+
 class Registry:
     """The installed plugins, and those given as `plugins=`. It is read-only, so thread-safe.
 
@@ -42,6 +55,8 @@ class Registry:
     """
 
     def __init__(self, plugins: Iterable[object] = ()) -> None:
+        if isinstance(plugins, str) or not isinstance(plugins, Iterable):
+            raise TypeError(f"plugins={plugins!r} must be a list of modules or objects with hooks.")
         self.plugins = tuple({id(plugin): plugin for plugin in plugins}.values())
         offers = list(_installed_offers(tuple(sys.path)))
         for plugin in self.plugins:
@@ -56,7 +71,8 @@ class Registry:
             self._add(item)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Registry, (self.plugins,)
+        plugins = [_Import(p.__name__) if inspect.ismodule(p) else p for p in self.plugins]
+        return Registry, (plugins,)
 
     def _add(self, item: Any) -> None:
         if isinstance(item, Decoder):
@@ -68,7 +84,7 @@ class Registry:
                 self._containers.setdefault(extension, item)
         else:
             for scheme in item.schemes:
-                self._adapters.setdefault(scheme, item)
+                self._adapters.setdefault(scheme.lower(), item)
 
     @property
     def modalities(self) -> list[str]:
