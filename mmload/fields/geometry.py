@@ -10,8 +10,9 @@ Crop = Literal["center", "random", "random_resized", "pad", "stretch"]
 Size = tuple[int, int]
 
 # A decoder may shrink a picture only while every crop stays this many times larger than its
-# output. Nearer to the output's size, its filter shows: up to 3 levels off the full decode.
-_REDUCTION_MARGIN = 2.0
+# output. Nearer to the output's size, its filter shows: the most detailed photos are 1.9 levels
+# off the full decode at a margin of 2, just over 1 at 2.5, and 0.8 at 3.
+_REDUCTION_MARGIN = 3.0
 
 
 class Box(NamedTuple):
@@ -46,16 +47,23 @@ class Geometry:
         self._resize = None if resize is None else options.integer("resize", resize)
         self._scale = _span("scale", scale)
         self._ratio = _span("ratio", ratio)
-        self._flip = options.number("flip", int(flip) if isinstance(flip, bool) else flip, most=1)
+        self._flip = flip / 2 if isinstance(flip, bool) else options.number("flip", flip, most=1)
         if size is None and crop != "center":
             raise ValueError(f"crop={crop!r} needs a size=.")
         if resize is not None and crop not in ("center", "random"):
             raise ValueError(f"resize= comes before crop='center' or 'random', not {crop!r}.")
+        # This spares ordinary photos the arithmetic in `_least_shrink`.
+        self._least_side_to_halve = 2 * _REDUCTION_MARGIN * (resize or min(self.size or (1,)))
 
     def view(self, height: int, width: int, draws: Draws) -> View:
         crop = Box(0, 0, height, width)
         if self._crop == "random_resized":
-            crop = self._random_box(height, width, draws)
+            # On the grid of the reduced picture, so that the box is the same whether or not the
+            # decoder reduced it. A shift by part of a pixel would cost several levels.
+            grid = self.reduction(height, width, most=height)
+            crop = self._random_box(height // grid, width // grid, draws)
+            if grid > 1:
+                crop = Box(*(grid * each for each in crop))
         scaled = self._scaled(height, width)
         size = self.size or scaled
         top, left = (
@@ -64,18 +72,23 @@ class Geometry:
         flip = self._flip > 0 and draws.uniform() < self._flip
         return View(crop, scaled, Box(top, left, *size), flip)
 
-    def reduction(self, height: int, width: int) -> int:
+    def reduction(self, height: int, width: int, most: int = 8) -> int:
         """Return how far a decoder may shrink a picture of this size, whichever way up it is.
 
         It divides both sides, since a part-filled last pixel would shift the picture.
         """
-        if not (height and width):
-            return 1
-        shrink = min(self._least_shrink(height, width), self._least_shrink(width, height))
-        for reduction in (8, 4, 2):
-            if shrink >= reduction * _REDUCTION_MARGIN and not math.gcd(height, width) % reduction:
-                return reduction
-        return 1
+        reduction = 1
+        while reduction < most and self._may_halve(height // reduction, width // reduction):
+            reduction *= 2
+        return reduction
+
+    def _may_halve(self, height: int, width: int) -> bool:
+        return (
+            min(height, width) >= self._least_side_to_halve
+            and height % 2 == width % 2 == 0
+            and self._least_shrink(height // 2, width // 2) >= _REDUCTION_MARGIN
+            and self._least_shrink(width // 2, height // 2) >= _REDUCTION_MARGIN
+        )
 
     def _least_shrink(self, height: int, width: int) -> float:
         scaled_height, scaled_width = self._scaled(height, width)

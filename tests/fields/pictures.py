@@ -1,0 +1,47 @@
+"""Loads single pictures and compares them. The tolerances are here and nowhere else."""
+
+import numpy as np
+import PIL.Image
+import torch
+
+import mmload
+from tests.making import load_all, picture
+
+MEAN_LEVELS = 1  # From Pillow's pixels, on average.
+CORPUS_LEVELS = 3  # From the corpus's means, in each channel.
+FLOAT_ERROR = 1e-5
+
+
+def load(cell, **options):
+    """Return the `(H, W, C)` array that `Image(**options)` makes of a file's bytes or a cell."""
+    (image,) = load_all([{"image": cell}], {"image": mmload.Image(**options)}, threads=0)["image"]
+    return image.permute(1, 2, 0).numpy()
+
+
+def detailed(height=120, width=160):
+    """Return pixels with enough grain that a shift or another filter shows."""
+    grain = np.random.default_rng(0).integers(-30, 31, (height, width, 1))
+    return (picture(height, width) + grain).clip(0, 255).astype(np.uint8)
+
+
+def assert_same(actual, expected):
+    np.testing.assert_array_equal(actual, _as_pixels(expected), strict=True)
+
+
+def assert_close(actual, expected):
+    expected = _as_pixels(expected)
+    assert actual.shape == expected.shape
+    assert np.abs(actual.astype(int) - expected).mean() <= MEAN_LEVELS
+
+
+def assert_mean_colour(pixels, colour):
+    np.testing.assert_allclose(pixels.mean((0, 1)), colour, rtol=0, atol=CORPUS_LEVELS)
+
+
+def assert_same_floats(actual, expected):
+    tolerance = max(FLOAT_ERROR, torch.finfo(expected.dtype).eps)
+    torch.testing.assert_close(actual, expected, rtol=tolerance, atol=tolerance)
+
+
+def _as_pixels(image):
+    return np.atleast_3d(np.asarray(image) if isinstance(image, PIL.Image.Image) else image)
