@@ -7,7 +7,7 @@ import numpy.typing as npt
 
 Pixels = npt.NDArray[np.generic]
 
-_ORIENTATION_TAG = 0x0112
+ORIENTATION_TAG = 0x0112
 
 
 def orientation_in(exif: bytes) -> int:
@@ -19,7 +19,7 @@ def orientation_in(exif: bytes) -> int:
         (entries,) = struct.unpack_from(order + "H", tiff, directory)
         for entry in range(directory + 2, directory + 2 + 12 * entries, 12):
             tag, kind = struct.unpack_from(order + "HH", tiff, entry)
-            if tag == _ORIENTATION_TAG:
+            if tag == ORIENTATION_TAG:
                 (value,) = struct.unpack_from(order + ("H" if kind == 3 else "I"), tiff, entry + 8)
                 return int(value) if 1 <= value <= 8 else 1
     except struct.error:

@@ -11,7 +11,7 @@ from mmload_plugins.image.exif import Pixels, orientation_in, upright
 _APP1, _START_OF_SCAN = 0xE1, 0xDA
 _FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
-_EXTRA_BYTES = re.compile(r"(\d+) extraneous bytes before marker 0xd9")
+_EXTRA_BYTES = re.compile(r"(\d+) extraneous bytes before marker 0x(..)")
 _DAMAGE = re.compile(r"premature end|bad huffman code|bad arithmetic|instead of RST", re.IGNORECASE)
 
 
@@ -60,10 +60,12 @@ def decode(data: bytes, request: mmload.Request) -> Pixels | None:
 def _is_damage(complaint: str, data: bytes) -> bool:
     """Tell lost pixels from oddities that a lenient decoder gets right.
 
-    Bytes left over before the end marker may be either. Padding is short or repetitive, whereas a
-    decoder thrown off by damage leaves compressed data unread.
+    Bytes left over before a marker may be either. Padding is short or repetitive, whereas a decoder
+    thrown off by damage leaves compressed data unread. The complaint does not say which of the
+    markers of that kind it means.
     """
     if match := _EXTRA_BYTES.search(complaint):
-        end = data.rfind(b"\xff\xd9")
-        return len(set(data[max(0, end - int(match[1])) : end])) > 32
+        count, marker = int(match[1]), re.escape(bytes.fromhex("ff" + match[2]))
+        ends = (found.start() for found in re.finditer(marker, data) if found.start() >= count)
+        return all(len(set(data[end - count : end])) > 32 for end in ends)
     return bool(_DAMAGE.search(complaint))

@@ -2,12 +2,14 @@
 
 import io
 import re
+from typing import Any
 
 import numpy as np
 from PIL import (
     AvifImagePlugin,
     BmpImagePlugin,
     GifImagePlugin,
+    Image,
     ImageFile,
     JpegImagePlugin,
     PngImagePlugin,
@@ -17,7 +19,7 @@ from PIL import (
 )
 
 import mmload
-from mmload_plugins.image.exif import Pixels, orientation_in, upright
+from mmload_plugins.image.exif import ORIENTATION_TAG, Pixels, orientation_in, upright
 
 # Not `Image.open`: it would start Ghostscript for EPS, and put its own limit before `max_pixels`.
 _READERS: dict[bytes, type[ImageFile.ImageFile]] = {
@@ -31,6 +33,7 @@ _READERS: dict[bytes, type[ImageFile.ImageFile]] = {
     rb"P[1-6]\s": PpmImagePlugin.PpmImageFile,
 }
 _END_OF_JPEG = b"\xff\xd9"
+_UNDOING = {2: 2, 3: 3, 4: 4, 5: 5, 6: 8, 7: 7, 8: 6}  # The inverse of each orientation.
 
 
 def probe(data: bytes) -> mmload.MediaInfo | None:
@@ -43,18 +46,14 @@ def probe(data: bytes) -> mmload.MediaInfo | None:
 
 def decode(data: bytes, request: mmload.Request) -> Pixels:
     image: ImageFile.ImageFile = request.info.state
-    if image.format == "PNG":
-        PngImagePlugin.PngImageFile(io.BytesIO(data)).verify()  # Loading skips the checksums.
-    assert isinstance(image.fp, _WholeFile)
-    image.fp.expects_more = image.format != "PNG"
-    image.load()
-    if image.format == "JPEG":
-        _check_jpeg_is_whole(data, image)
+    # Pillow turns a TIFF upright while loading, and then forgets its orientation.
+    applied = image.getexif().get(ORIENTATION_TAG, 1) if image.format == "TIFF" else 1
+    _load_whole(image, data)
     pixels = _stored_values(image) if request.mode == "P" else _colours(image)
     pixels = pixels.reshape(image.height, image.width, -1)
-    # TIFF has no such entry: Pillow turns it upright while loading.
-    exif = image.info.get("exif") if request.exif else None
-    return upright(pixels, orientation_in(exif)) if exif else pixels
+    if not request.exif:
+        return upright(pixels, _UNDOING.get(applied, 1))
+    return upright(pixels, orientation_in(image.info.get("exif") or b""))
 
 
 def _stored_values(image: ImageFile.ImageFile) -> Pixels:
@@ -80,16 +79,29 @@ def _colours(image: ImageFile.ImageFile) -> Pixels:
     return np.asarray(image if image.mode == mode else image.convert(mode))
 
 
-def _check_jpeg_is_whole(data: bytes, image: ImageFile.ImageFile) -> None:
-    """Catch a cut file that was given an end marker, which Pillow completes with grey.
-
-    With other bytes put before that marker, only a cut file decodes to other pixels.
-    """
-    end = data.rfind(_END_OF_JPEG)
-    if end > data.rfind(b"\xff\xda"):  # Otherwise the marker is a thumbnail's.
-        padded = data[:end] + b"\x5a" * 64 + data[end:]
-        if JpegImagePlugin.JpegImageFile(io.BytesIO(padded)).tobytes() != image.tobytes():
+def _load_whole(image: ImageFile.ImageFile, data: bytes) -> None:
+    """Load the pixels, or raise wherever Pillow would make some of them up."""
+    assert isinstance(image.fp, _WholeFile)
+    tiles, end_of_header = image.tile, image.fp.tell()
+    if image.format == "PNG":
+        PngImagePlugin.PngImageFile(io.BytesIO(data)).verify()  # Loading skips the checksums.
+    image.fp.expects_more = image.format != "PNG"
+    image.load()
+    if image.format == "JPEG":
+        # A cut file that was given an end marker is completed with grey. With other bytes put
+        # before that marker, only such a file decodes to other pixels.
+        scans = data[end_of_header:].replace(_END_OF_JPEG, b"\x5a" * 64 + _END_OF_JPEG, 1)
+        if _decode_strictly(image, tiles[0], data[:end_of_header] + scans) != image.tobytes():
             raise ValueError("it is cut short")
+    elif image.format == "GIF" and ImageFile.LOAD_TRUNCATED_IMAGES:
+        _decode_strictly(image, tiles[0], data)
+
+
+def _decode_strictly(image: Image.Image, tile: Any, data: bytes) -> bytes:
+    """Unlike `load`, this reports a decoder's error whatever `LOAD_TRUNCATED_IMAGES` says."""
+    codec, (left, top, right, bottom), offset, arguments = tile
+    size = right - left, bottom - top
+    return Image.frombytes(image.mode, size, data[offset:], codec, arguments).tobytes()
 
 
 class _WholeFile(io.BytesIO):

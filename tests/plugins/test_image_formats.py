@@ -1,0 +1,91 @@
+import io
+
+import numpy as np
+import PIL.Image
+import PIL.ImageOps
+import pytest
+
+import mmload
+from tests.fields.pictures import assert_close, assert_mean_colour, assert_same, load
+from tests.making import encoded, load_all, picture, write_files
+
+FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM"]
+
+
+def opened(file):
+    return PIL.Image.open(io.BytesIO(file))
+
+
+def oriented(format, orientation):
+    exif = PIL.Image.Exif()
+    exif[0x0112] = orientation
+    return encoded(picture(), format, exif=exif)
+
+
+@pytest.mark.corpus(("image/", "photos/"))
+def test_a_corpus_image_matches_its_facts(facts):
+    pixels = load(facts["file"].read_bytes())
+    assert pixels.shape == (facts["height"], facts["width"], 3)
+    assert_mean_colour(pixels, facts["mean_rgb"])
+    halves = np.split(pixels, [facts["height"] // 2])
+    quadrants = [each for half in halves for each in np.split(half, [facts["width"] // 2], axis=1)]
+    for quadrant, colour in zip(quadrants, facts["quadrant_mean_rgb"] or (), strict=False):
+        assert_mean_colour(quadrant, colour)
+
+
+@pytest.mark.corpus(("image/", "photos/"))
+def test_a_corpus_image_matches_its_facts_without_a_background(facts):
+    pixels = load(facts["file"].read_bytes(), background=None)
+    assert_mean_colour(pixels, facts.get("mean_rgb_alpha_dropped") or facts["mean_rgb"])
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_content_decides_the_decoder(format, tmp_path):
+    file = encoded(picture(), format)
+    write_files(tmp_path, {"a.jpg": file, "b.png": file})
+    for image in load_all(tmp_path, {"image": mmload.Image()})["image"]:
+        assert_close(image.permute(1, 2, 0).numpy(), opened(file).convert("RGB"))
+
+
+@pytest.mark.parametrize("format", ["JPEG", "TIFF"])
+def test_cmyk_is_not_inverted(format):
+    file = encoded(PIL.Image.fromarray(picture()).convert("CMYK"), format)
+    assert_close(load(file), opened(file).convert("RGB"))
+
+
+@pytest.mark.parametrize("format", ["PNG", "TIFF", "PPM"])
+def test_sixteen_bits_are_scaled_not_clipped(format):
+    ramp = np.arange(256, dtype=np.uint8).reshape(16, 16)
+    assert_same(load(encoded(ramp * np.uint16(257), format), mode="L"), ramp)
+
+
+def test_float_samples_are_refused_with_the_remedy():
+    with pytest.raises(mmload.SampleError, match="mode='P'"):
+        load(encoded(np.ones((4, 4), np.float32), "TIFF"))
+
+
+@pytest.mark.parametrize("format", ["GIF", "WEBP", "PNG", "TIFF", "MPO"])
+def test_several_frames_give_the_first(format):
+    file = encoded(picture(), format, save_all=True, append_images=[PIL.Image.new("RGB", (64, 48))])
+    assert_close(load(file), opened(file).convert("RGB"))
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF"])
+class TestOrientation:
+    def test_it_is_applied(self, format, orientation):
+        file = oriented(format, orientation)
+        assert_close(load(file), PIL.ImageOps.exif_transpose(opened(file)))
+
+    def test_it_is_ignored_on_request(self, format, orientation):
+        assert_same(load(oriented(format, orientation), exif=False), load(oriented(format, 1)))
+
+
+def test_unreadable_exif_is_no_reason_to_refuse_a_picture():
+    file = encoded(picture(), "JPEG", exif=b"Exif\0\0MM\0*\xff\xff")
+    assert load(file).shape == (48, 64, 3)
+
+
+def test_eps_is_refused():
+    with pytest.raises(mmload.SampleError, match=r"no image format.*%!PS"):
+        load(encoded(picture(), "EPS"))
