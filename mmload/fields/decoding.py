@@ -37,14 +37,14 @@ def decode(
     if not data and modality != "text":
         raise SampleError(f"{part.name!r} is empty.")
     if name.endswith(".gz"):
-        data, name = _attempt("gzip", part, _unzipped, data), name.removesuffix(".gz")
+        data, name = attempt("gzip", part, _unzipped, data), name.removesuffix(".gz")
     for decoder in registry.decoders_for(modality, extension_of(name), data):
-        info = _attempt(decoder.name, part, decoder.probe, data) if decoder.probe else _PLAIN.info
+        info = attempt(decoder.name, part, decoder.probe, data) if decoder.probe else _PLAIN.info
         if info is None:
             continue
         request = plan(info)
         arguments = (data, request) if decoder._takes_request else (data,)
-        if (value := _attempt(decoder.name, part, decoder.decode, *arguments)) is not None:
+        if (value := attempt(decoder.name, part, decoder.decode, *arguments)) is not None:
             return value
     raise SampleError(
         f"{part.name!r} is in no {modality} format that a decoder knows. It begins {data[:16]!r}."
@@ -65,7 +65,10 @@ def look_up(part: Part, registry: Registry) -> Any:
 def no_such_path(part: Part, registry: Registry) -> SampleError:
     document = look_up(part._replace(json_paths=("",)), registry)
     has = f" (at the top it has: {listed(document)})" if isinstance(document, Mapping) else ""
-    return SampleError(f"{part.name!r} has nothing at {part.json_paths[0]!r}{has}.")
+    return SampleError(
+        f"{part.name!r} has nothing at {part.json_paths[0]!r}{has}. "
+        "Correct the path, or pass optional=True."
+    )
 
 
 def _walk(value: Any, path: str) -> Any:
@@ -82,7 +85,8 @@ def _walk(value: Any, path: str) -> Any:
     return value
 
 
-def _attempt(decoder: str, part: Part, function: Callable[..., Any], *arguments: Any) -> Any:
+def attempt(decoder: str, part: Part, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a step of decoding, and put its failure down to the sample."""
     try:
         return function(*arguments)
     except (Error, ImportError):  # Ours already, or not the sample's fault.

@@ -1,6 +1,7 @@
 """The `Image` field."""
 
 import io
+import threading
 from collections.abc import Sequence
 from typing import Any, get_args
 
@@ -12,12 +13,15 @@ from mmload import options
 from mmload.errors import SampleError
 from mmload.fields import colour, resizing
 from mmload.fields.base import BaseField, Context, Transform
-from mmload.fields.decoding import decode
+from mmload.fields.decoding import attempt, decode
 from mmload.fields.geometry import Crop, Geometry
 from mmload.fields.selection import Part
 from mmload.fields.stacking import Layout, NDArray, as_list, as_tensor, map_leaves, stack
 from mmload.order.seeds import Draws
 from mmload.plugin.decoder import MediaInfo, Request
+
+_ORIENTATION_TAG = 0x0112
+_LOADING = threading.Lock()  # Rows may share a PIL image that has yet to read its file.
 
 
 class Image(BaseField):
@@ -94,7 +98,9 @@ class Image(BaseField):
     def _decode(self, part: Part, context: Context) -> NDArray:
         """Return `(H, W, C)` pixels in the field's mode, before any random choice."""
         if isinstance(part.content, PIL.Image.Image):
-            part = part._replace(content=_as_file(part.content), extension="tiff")
+            self._check_size(part.content.height, part.content.width)
+            file = attempt("pillow", part, _as_file, part.content)
+            part = part._replace(content=file, extension="tiff")
         if isinstance(part.content, np.ndarray):
             pixels = part.content.copy()
         else:
@@ -127,6 +133,8 @@ class Image(BaseField):
     def _as_mask(self, values: NDArray) -> NDArray:
         if values.shape[2] > 1:
             raise SampleError("mode='P' needs a palette or grey image. Try mode='RGB'.")
+        if values.dtype == np.uint8:  # It fits every dtype, and is what transforms expect.
+            return values
         stored = values.astype(self._normalizer.numpy_dtype or np.float32, copy=False)
         if stored is not values and not np.array_equal(stored, values, equal_nan=True):
             raise SampleError(
@@ -135,7 +143,11 @@ class Image(BaseField):
         return stored
 
     def _for_transform(self, value: NDArray) -> Any:
-        return resizing.to_pil(value.transpose(1, 2, 0)) if self._pil else as_tensor(value)
+        if not self._pil:
+            return as_tensor(value)
+        if value.dtype == np.int64:  # A mask, and wider than any of Pillow's modes.
+            value = value.astype(np.int32)
+        return resizing.to_pil(value.transpose(1, 2, 0))
 
     def _finish(self, value: Any, out: NDArray | None) -> Any:
         if out is not None:
@@ -164,10 +176,14 @@ class Image(BaseField):
 
 def _as_file(image: PIL.Image.Image) -> bytes:
     """Store a row's PIL image without loss, so that it gets the same treatment as any file."""
-    file = io.BytesIO()
+    with _LOADING:
+        image.load()
+        orientation = image.getexif().get(_ORIENTATION_TAG, 1)
+    image, exif, file = image.copy(), PIL.Image.Exif(), io.BytesIO()
+    exif[_ORIENTATION_TAG] = orientation
     if "transparency" in image.info:  # Of the two, only PNG keeps it, and only TIFF has CMYK.
-        image.save(file, "PNG", compress_level=0, exif=image.getexif())
+        image.save(file, "PNG", compress_level=0, exif=exif)
     else:
-        orientation = image.getexif().get(0x0112, 1)
-        image.copy().save(file, "TIFF", compression="raw", tiffinfo={0x0112: orientation})
+        image = image.convert("RGB") if image.mode in ("YCbCr", "HSV") else image
+        image.save(file, "TIFF", compression="raw", exif=exif)
     return file.getvalue()
