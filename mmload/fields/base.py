@@ -145,16 +145,17 @@ class BaseField(abc.ABC):
         return self._finish(value, out)
 
     def _from_json(self, parts: list[Part], registry: Registry) -> list[Part] | None:
-        """Replace the parts that have a JSON path by what lies there."""
-        found = []
+        """Replace the parts that have a JSON path by what lies there, if anything does."""
+        found: list[Part] | None = None
         for part in parts:
             value = decoding.look_up(part, registry) if part.json_paths else part.content
-            if value is None and (self._optional or not self._accepts_null):
-                value = decoding.ABSENT
-            if value is decoding.ABSENT:
-                if self._optional:
-                    return None
-                raise decoding.no_such_path(part, registry)
-            items = value if self._many and isinstance(value, list) else [value]
-            found += [part._replace(content=item) for item in items]
+            is_null = value is None and (self._optional or not self._accepts_null)
+            if is_null or value is decoding.ABSENT:
+                continue
+            if not self._many:
+                return [part._replace(content=value)]
+            items = value if isinstance(value, list) else [value]
+            found = (found or []) + [part._replace(content=item) for item in items]
+        if found is None and not self._optional:
+            raise decoding.no_such_path(parts[0], registry)
         return found

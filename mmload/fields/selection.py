@@ -63,21 +63,24 @@ class Selector:
         parts = []
         for name, json_paths in chosen.items():
             cell = record.parts[name]
-            is_list = self.many and not json_paths and isinstance(cell, list | tuple)
+            is_list = self.many and not json_paths and _is_list_cell(cell)
             parts += [
                 self._part(name, each, json_paths, record) for each in (cell if is_list else [cell])
             ]
         return parts
 
     def _named(self, source: str, parts: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
-        """Return the first alternative that is present, or with `many` all, and its JSON paths."""
+        """Return the first alternative that is present, or with `many` all, and its JSON paths.
+
+        Whether a JSON path is present shows only after fetching, so what follows one is kept too.
+        """
         if name := _present(parts, source):
             return {name: ()}
         chosen: dict[str, tuple[str, ...]] = {}
         for alternative in source.split(";"):
             wanted, _, path = map(str.strip, alternative.partition(":"))
             name = _present(parts, wanted) or _present(parts, wanted.removeprefix("."))
-            if name and (self.many or not chosen or name in chosen):
+            if name and (self.many or all(chosen.values())):
                 chosen[name] = chosen.get(name, ()) + ((path,) if path else ())
         return chosen
 
@@ -140,6 +143,10 @@ class Selector:
 def _present(parts: Mapping[str, Any], wanted: str) -> str | None:
     name = find_part(parts, wanted)
     return None if name is None or parts[name] is None else name
+
+
+def _is_list_cell(cell: Any) -> bool:
+    return isinstance(cell, list | tuple) and not isinstance(cell, Location)
 
 
 def _is_media_cell(cell: Any) -> bool:
