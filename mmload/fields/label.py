@@ -2,7 +2,7 @@
 
 import numbers
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ class Label(BaseField):
     Args:
         classes: The names, in the order of their labels. Labels that are names need it. Pass a
             training set's `classes` to its validation set, so that both have the same numbers.
+            A dict from names to labels, or from labels to names, also serves.
         encoding: That of label files. The default is UTF-8.
     """
 
@@ -77,6 +78,8 @@ class _Classes:
     def __init__(self, classes: Iterable[str | int]) -> None:
         if isinstance(classes, str | set | frozenset):
             raise TypeError("classes= needs a list of names, whose order gives the labels.")
+        if isinstance(classes, Mapping):
+            classes = _in_order(classes)
         self._names = [str(name) for name in classes]
         self._exact = {name: label for label, name in enumerate(self._names)}
         if not self._names or len(self._exact) < len(self._names):
@@ -98,6 +101,14 @@ class _Classes:
         """Also take a label that is a number already, unless it could be mistaken for a name."""
         number = None if self._has_numeric_names else _whole_number(text)
         return number if number is not None and 0 <= number < len(self._names) else self.named(text)
+
+
+def _in_order(classes: Mapping[Any, Any]) -> list[str]:
+    """Return the names of a `class_to_idx` or an `id2label`, whose own order means nothing."""
+    for names in ({number: name for name, number in classes.items()}, classes):
+        if names.keys() == set(range(len(classes))):
+            return [names[number] for number in range(len(classes))]
+    raise ValueError("classes= needs a list of names, or a dict that numbers them from 0 up.")
 
 
 def _whole_number(text: str) -> int | None:

@@ -76,7 +76,10 @@ def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
 
 def _stack_numbers(values: Sequence[Any], present: list[Any]) -> Any:
     array = np.array(present)
-    if array.dtype == object:  # Integers too large for 64 bits.
+    is_rounded = array.dtype.kind == "f" and any(
+        isinstance(value, int) and abs(value) > 2**53 for value in present
+    )
+    if is_rounded or array.dtype == object:  # Such as 64-bit hashes, which must stay exact.
         return list(values)
     if len(present) < len(values):
         array, given = np.zeros(len(values), array.dtype), array

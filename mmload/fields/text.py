@@ -44,6 +44,10 @@ class Text(BaseField):
         if not isinstance(content, str | numbers.Real):
             remedy = " Pass many=True for all its items." if isinstance(content, list) else ""
             raise SampleError(f"{part.name!r} holds a {type(content).__name__}, not text.{remedy}")
+        if content != content:
+            raise SampleError(
+                f"{part.name!r} is NaN. Mark missing text with None and optional=True."
+            )
         return str(content)
 
 
