@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from mmload.errors import Error
@@ -54,7 +55,8 @@ class Run:
         start = time.perf_counter()
         while (item := self._take()) is WAIT:
             try:
-                await asyncio.wait_for(self._queues[-1].ready(), _CHECK_SECONDS)
+                async with asyncio.timeout(_CHECK_SECONDS):  # `wait_for` can swallow a cancel.
+                    await self._queues[-1].ready()
             except TimeoutError:
                 self._stalls.check()
         self._meters.waited += time.perf_counter() - start
@@ -65,7 +67,8 @@ class Run:
         if not self._cancelled.is_set():
             self._cancelled.set()
             self._meters.stop(self._cancelled)
-            if os.getpid() == self._pid:  # A forked child must leave the parent's loop alone.
+            # The loop is not ours to call in a forked child, nor once it is closing.
+            if os.getpid() == self._pid and not self._scheduler.closed:
                 self._main.cancel()
 
     def _take(self) -> Any:
@@ -73,7 +76,7 @@ class Run:
             raise Error("The loader or pipeline was closed before this loop had all its data.")
         if os.getpid() != self._pid:
             raise Error("A loop cannot go on in a forked process. Start a new loop there.")
-        if self._main.done():
+        if self._main.done() and not self._main.cancelled():
             self._main.result()  # If the machinery itself failed, say so instead of waiting.
         try:
             return self._queues[-1].take(self._ready.set)
@@ -82,12 +85,17 @@ class Run:
         raise error  # Outside the `except`, so that the wrapper stays out of the traceback.
 
     async def _run_all(self, stages: Sequence[Stage]) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            for stage, inbox, outbox in zip(stages, self._queues, self._queues[1:], strict=False):
-                meter = self._meters.stage(stage.name, stage.concurrency)
-                workers = self._scheduler.workers(stage.name, stage.concurrency)
-                station = Station(inbox, outbox, meter, workers, tasks, self._cancelled)
-                tasks.create_task(_run_stage(stage, station))
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for stage, (inbox, outbox) in zip(stages, pairwise(self._queues), strict=True):
+                    meter = self._meters.stage(stage.name, stage.concurrency)
+                    workers = self._scheduler.workers(stage.name, stage.concurrency)
+                    station = Station(inbox, outbox, meter, workers, tasks, self._cancelled)
+                    tasks.create_task(_run_stage(stage, station))
+        except asyncio.CancelledError as cancel:
+            # The task group's frame and this traceback form a cycle, which would keep every queued
+            # item until a full collection.
+            cancel.__traceback__ = None
 
 
 async def _run_stage(stage: Stage, station: Station) -> None:

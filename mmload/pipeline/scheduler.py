@@ -3,6 +3,7 @@
 import asyncio
 import atexit
 import concurrent.futures
+import contextlib
 import ctypes
 import os
 import threading
@@ -16,7 +17,10 @@ from mmload.pipeline.workers import Job, Workers
 
 T = TypeVar("T")
 
-_JOIN_SECONDS = 1.0  # How long closing waits for threads. Stuck ones are left behind.
+# How long closing, and then exit, wait for threads before they leave stuck ones behind. Together
+# they must fit into two seconds, of which unloading torch takes most of one.
+_JOIN_SECONDS = 0.4
+_EXIT_SECONDS = 0.5
 _CANCEL_SECONDS = 0.4  # How long tasks, then resources, get to wind down on the loop.
 _BLOCKING_THREADS = 32
 
@@ -71,6 +75,8 @@ class Scheduler:
         future = self.spawn(coroutine)
         try:
             return future.result()
+        except concurrent.futures.CancelledError:
+            raise Error("The loader or pipeline was closed during a read.") from None
         finally:
             future.cancel()  # Ctrl-C must not leave the I/O running.
 
@@ -115,7 +121,11 @@ class Scheduler:
             return threads
 
     def _serve(self, loop: asyncio.AbstractEventLoop) -> None:
-        loop.run_forever()
+        while True:
+            # A task that raises these stops the loop. Whoever awaits it must still get them.
+            with contextlib.suppress(SystemExit, KeyboardInterrupt):
+                loop.run_forever()
+                break
         loop.run_until_complete(self._wind_down())
         loop.close()
 
@@ -151,6 +161,10 @@ def call_on(workers: Workers, function: Callable[..., T], *args: Any) -> asyncio
         if future.set_running_or_notify_cancel():
             try:
                 future.set_result(function(*args))
+            except StopIteration as error:  # An asyncio future refuses it, and never resolves.
+                failure = RuntimeError("A function on a thread raised StopIteration.")
+                failure.__cause__ = error
+                future.set_exception(failure)
             except BaseException as error:
                 future.set_exception(error)
 
@@ -178,12 +192,12 @@ def _end_all_threads() -> None:
     """
     for scheduler in list(_schedulers):
         scheduler._stop()
-    _join(list(_ending), 0.1)
+    _join(list(_ending), 0.05)
     for thread in list(_ending):
         if thread.is_alive() and thread.name != "mmload-loop":
             ident, error = ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit)
             ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, error)
-    _join(list(_ending), _JOIN_SECONDS - 0.2)
+    _join(list(_ending), _EXIT_SECONDS)
 
 
 def _forget_the_parents_threads() -> None:

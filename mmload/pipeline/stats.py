@@ -92,6 +92,7 @@ class Meter:
             return Failure(error)
         finally:
             self._finish(task)
+            del task  # A cancelled task keeps this frame, and a cycle would keep the item.
 
     def count(self, items: int = 1) -> None:
         """Count items that took no time worth measuring."""

@@ -51,8 +51,9 @@ class Workers:
     def _work(self) -> None:
         if self._prepare:
             self._prepare()
-        while (job := self._jobs.get()) and not self._stopped:
-            job()
+        while job := self._jobs.get():
+            if not self._stopped:
+                job()
             del job  # An idle thread must not keep the last item alive.
             with self._lock:
                 self._unfinished -= 1
