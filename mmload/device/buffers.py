@@ -33,7 +33,7 @@ class Buffers:
             memory = np.empty(size, np.uint8)
         # Through a memoryview, so that NumPy makes `lent`, not `memory`, the base of all its views.
         lent = np.frombuffer(memory.data, dtype)
-        weakref.finalize(lent, idle.append, memory)
+        weakref.finalize(lent, idle.append, memory).atexit = False  # It may be in use even then.
         return lent.reshape(shape)
 
     def clear(self) -> None:

@@ -9,7 +9,7 @@ import torch
 
 from mmload.dataset.table import Table
 from mmload.device.buffers import Buffers
-from mmload.errors import Error, SampleError, giving_up, name_sample, shown
+from mmload.errors import Error, SampleError, giving_up, listed, name_sample, shown
 from mmload.fields.base import BaseField, Context
 from mmload.fields.selection import Part
 from mmload.fields.stacking import NDArray, as_tensor, map_leaves, stack
@@ -90,11 +90,25 @@ class Assembly:
         return chunk
 
     def collate(self, draft: Draft) -> Delivery:
-        recipe = self._recipe
         samples = len(draft.failures) + sum(row.pick.valid and not row.error for row in draft.rows)
         if all(row.error for row in draft.rows):  # The step is taken all the same.
             self._stand_in(draft, 0)
         kept = [number for number, row in enumerate(draft.rows) if not row.error]
+        try:
+            batch = self._batch(draft, kept)
+        except Exception as error:
+            error.add_note(f"While batching samples {listed(draft.rows[n].key for n in kept)}.")
+            raise
+        failures = [error for _, error in sorted(draft.failures.items())]
+        return Delivery(batch, samples, failures, len(kept) > samples - len(failures))
+
+    def make_now(self, step: Step) -> Delivery:
+        """Take a step through all the stages, on the calling thread."""
+        chunks = [self.decode(self.read_now(chunk)) for chunk in self.locate(step)]
+        return self.collate(chunks[0].draft)
+
+    def _batch(self, draft: Draft, kept: list[int]) -> Any:
+        recipe = self._recipe
         values = [draft.rows[number].values for number in kept]
         if recipe.collate:
             batch = recipe.collate(values, derive(draft.seed, 0))
@@ -105,15 +119,7 @@ class Assembly:
             batch = self._columns(values, stacks)
         if recipe.batch_transform:
             batch = recipe.batch_transform(batch, draft.seed)
-        if recipe.output == "numpy":
-            batch = map_leaves(_as_array, batch)
-        failures = [error for _, error in sorted(draft.failures.items())]
-        return Delivery(batch, samples, failures, len(kept) > samples - len(failures))
-
-    def make_now(self, step: Step) -> Delivery:
-        """Take a step through all the stages, on the calling thread."""
-        chunks = [self.decode(self.read_now(chunk)) for chunk in self.locate(step)]
-        return self.collate(chunks[0].draft)
+        return map_leaves(_as_array, batch) if recipe.output == "numpy" else batch
 
     def _stop_if_cancelled(self) -> None:
         if self.cancelled.is_set() or self._storage.scheduler.closed:
@@ -131,7 +137,7 @@ class Assembly:
                 )
         except SampleError as error:
             row.parts = {}
-            row.error = _placed(error, row, name)
+            self._fail(row, error, name)
         return row
 
     def _decode_row(
@@ -162,10 +168,19 @@ class Assembly:
                     )
             row.values = values
         except SampleError as error:
-            row.error = _placed(error, row, name)
+            self._fail(row, error, name)
         except Exception as error:
             name_sample(error, row.key, name)
             raise
+
+    def _fail(self, row: Row, error: SampleError, field: str | None) -> None:
+        name_sample(error, row.key, field)
+        parts = row.parts.get(field or "") or ()
+        url = next((part.url for part in parts if part.url), row.place)
+        error.url = error.url or (url and shown(url))
+        if self._recipe.on_error != "raise":
+            _drop_tracebacks(error)
+        row.error = error
 
     def _stand_in(self, draft: Draft, number: int) -> None:
         """Fill a failed row with another sample. Those that fail here count in their own rows."""
@@ -206,12 +221,12 @@ def _fetched_part(part: Part, fetched: Fetched) -> Part:
     return Part(part.name, data, *part[2:])
 
 
-def _placed(error: SampleError, row: Row, field: str | None) -> SampleError:
-    name_sample(error, row.key, field)
-    parts = row.parts.get(field or "") or ()
-    url = next((part.url for part in parts if part.url), row.place)
-    error.url = error.url or (url and shown(url))
-    return error
+def _drop_tracebacks(error: BaseException | None) -> None:
+    """Their frames refer back to the draft, so its memory would wait for a full collection."""
+    if error is not None and error.__traceback__:
+        error.__traceback__ = None
+        _drop_tracebacks(error.__cause__)
+        _drop_tracebacks(error.__context__)
 
 
 def _as_array(value: Any) -> Any:

@@ -106,7 +106,9 @@ class Loader:
         )
         auto_threads = min(usable_cores(), _MOST_AUTO_THREADS)
         self._threads = options.integer_or_auto("threads", threads, auto=auto_threads, least=0)
-        self._stall_warning = stall_warning and options.positive("stall_warning", stall_warning)
+        if stall_warning is not None:
+            options.positive("stall_warning", stall_warning)
+        self._stall_warning = stall_warning
 
         self._scheduler = Scheduler(prepare_thread=use_one_torch_thread)
         self._storage = dataset._storage.on(self._scheduler, registry)

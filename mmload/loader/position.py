@@ -8,19 +8,19 @@ _RESTARTS_BEFORE_WARNING = 3
 class Position:
     """The epoch that the next loop runs. Only the consumer's thread touches it.
 
-    Just the latest loop moves it, and only by handing over its last batch. So an abandoned loop
-    leaves no trace, and an older one that is still going cannot undo `set_epoch`.
+    The first loop to hand over its last batch moves it, unless `set_epoch` came in between. So an
+    abandoned loop leaves no trace, even on another that is still going.
     """
 
     def __init__(self, *, shuffled: bool) -> None:
         self.epoch = 0
         self._shuffled = shuffled
-        self._latest_loop: object = None
+        self._token = object()
         self._starts = 0  # Of this epoch.
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch
-        self._latest_loop = None
+        self._token = object()
         self._starts = 0
 
     def begin_loop(self) -> object:
@@ -32,9 +32,8 @@ class Position:
                 "loop got the same batches. Keep one iterator, or call set_epoch() first.",
                 stacklevel=3,
             )
-        self._latest_loop = object()
-        return self._latest_loop
+        return self._token
 
     def end_epoch(self, loop: object) -> None:
-        if loop is self._latest_loop:
+        if loop is self._token:
             self.set_epoch(self.epoch + 1)
