@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 _USER_INFO = re.compile(r"(?<=://)[^/]*@")
-_WEB_QUERY = re.compile(r"^(https?://[^?#]*)[?#].*", re.IGNORECASE | re.DOTALL)
+_WEB_QUERY = re.compile(r"(https?://[^?#]*)[?#].*", re.IGNORECASE | re.DOTALL)
 
 
 class Error(Exception):

@@ -1,0 +1,37 @@
+"""What `import mmload` gives, and what it costs."""
+
+import pytest
+
+import mmload
+from tests.making import run_script
+
+PUBLIC = {
+    *("Dataset", "Loader", "Pipeline"),
+    *("Array", "Bytes", "Field", "Image", "Key", "Label", "Text", "Valid", "Value"),
+    *("DatasetError", "Error", "SampleError", "StorageError"),
+    *("Adapter", "Container", "Decoder", "Entry", "MediaInfo", "Member", "Request", "hookimpl"),
+}
+HEAVY = {
+    *("torch", "torchvision", "torchaudio", "torchcodec", "webdataset"),
+    *("PIL", "simplejpeg", "av", "soundfile", "soxr"),
+    *("aiohttp", "fsspec", "s3fs", "botocore", "pyarrow"),
+}
+
+
+def test_the_public_names_are_these():
+    assert set(mmload.__all__) == set(dir(mmload)) == PUBLIC
+
+
+@pytest.mark.parametrize("name", sorted(PUBLIC))
+def test_each_public_name_exists_and_is_documented(name):
+    assert getattr(mmload, name).__doc__
+
+
+def test_an_unknown_name_is_an_attribute_error():
+    assert not hasattr(mmload, "Picture")
+
+
+def test_importing_and_running_a_pipeline_needs_no_heavy_library():
+    result = run_script("import sys, mmload; list(mmload.Pipeline([1])); print(*sys.modules)")
+    assert HEAVY & set(result.stdout.split()) == set()
+    assert result.returncode == 0
