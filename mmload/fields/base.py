@@ -26,6 +26,9 @@ class Context(NamedTuple):
     registry: Registry
 
 
+Plans = list[tuple[Any, Context]] | None  # One for each of a sample's parts, if it has any.
+
+
 class BaseField(abc.ABC):
     """A declaration of one entry of the batch.
 
@@ -81,9 +84,17 @@ class BaseField(abc.ABC):
 
     # What each kind of field defines.
 
+    def _plan(self, part: Part, context: Context) -> Any:
+        """Return what `_load` needs, having done the bookkeeping that can precede decoding.
+
+        The loader plans a whole chunk before it loads any of it. Decoding a picture empties the
+        processor's caches, so Python between two of them runs several times slower.
+        """
+        return part
+
     @abc.abstractmethod
-    def _load(self, part: Part, context: Context) -> Any:
-        """Decode and augment one part. Raise `SampleError` if it is bad."""
+    def _load(self, plan: Any, context: Context, /) -> Any:
+        """Decode and augment one part. This and `_plan` raise `SampleError` if it is bad."""
 
     def _for_transform(self, value: Any) -> Any:
         return as_tensor(value)
@@ -110,20 +121,26 @@ class BaseField(abc.ABC):
         """Return the layout to write values straight into the batch with, if there is one."""
         return None if self._many or self._transform else self._known_layout()
 
-    def _value(self, parts: list[Part] | None, context: Context, out: NDArray | None) -> Any:
-        """Return one sample's value from its fetched parts, or `None` if it has none."""
+    def _plans(self, parts: list[Part] | None, context: Context) -> Plans:
+        """Plan one sample from its fetched parts."""
         if parts and any(part.json_paths for part in parts):
             parts = self._from_json(parts, context.registry)
         if parts is None:
+            return None
+        if not self._many:
+            return [(self._plan(parts[0], context), context)]
+        contexts = (context._replace(seed=derive(context.seed, n)) for n in range(len(parts)))
+        return [(self._plan(part, own), own) for part, own in zip(parts, contexts, strict=True)]
+
+    def _value(self, plans: Plans, out: NDArray | None) -> Any:
+        """Return one sample's value, or `None` if it has none."""
+        if plans is None:
             if out is not None:
                 out[...] = 0
             return None
-        if not self._many:
-            return self._one_value(parts[0], context, out)
-        return [
-            self._one_value(part, context._replace(seed=derive(context.seed, number)), None)
-            for number, part in enumerate(parts)
-        ]
+        if self._many:
+            return [self._one_value(plan, context, None) for plan, context in plans]
+        return self._one_value(*plans[0], out)
 
     def _columns(self, name: str, values: Sequence[Any], stacked: NDArray | None) -> dict[str, Any]:
         """Return the field's entries in the batch. `stacked` is where `_value` wrote, if it did."""
@@ -138,8 +155,8 @@ class BaseField(abc.ABC):
             columns[f"{name}_present"] = stack([value is not None for value in values])
         return columns
 
-    def _one_value(self, part: Part, context: Context, out: NDArray | None) -> Any:
-        value = self._load(part, context)
+    def _one_value(self, plan: Any, context: Context, out: NDArray | None) -> Any:
+        value = self._load(plan, context)
         if self._transform:
             value = self._transform(self._for_transform(value), derive(context.seed, -1))
         return self._finish(value, out)

@@ -88,7 +88,7 @@ class Normalizer:
             return tensor.to(self.dtype)
         gain, shift = self.gain_and_shift(1 if tensor.is_floating_point() else 255)
         gain, shift = (torch.from_numpy(each).view(-1, 1, 1) for each in (gain, shift))
-        return (tensor * gain).add_(shift).to(self.dtype)
+        return torch.addcmul(shift, tensor.float(), gain).to(self.dtype)
 
     def gain_and_shift(self, white: int) -> tuple[Any, Any]:
         gain, shift = np.broadcast_arrays(1 / (white * self._std), -self._mean / self._std)

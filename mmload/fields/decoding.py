@@ -2,33 +2,59 @@
 
 import gzip
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from mmload.dataset.table import find_part
 from mmload.errors import Error, SampleError, listed
 from mmload.fields.selection import Part
-from mmload.plugin.decoder import MediaInfo, Request
+from mmload.plugin.decoder import Decoder, MediaInfo, Request
 from mmload.plugin.extensions import extension_of
 from mmload.plugin.registry import Registry
 
 ABSENT: Any = object()
 
-_PLAIN = Request()
+_UNPROBED = MediaInfo()
 _MOST_UNZIPPED = 2**30
 
 
-def decode(
-    part: Part,
-    modality: str,
-    registry: Registry,
-    plan: Callable[[MediaInfo], Request] = lambda info: Request(info=info),
-) -> Any:
-    """Return what the first willing decoder makes of a part. `plan` turns a probe into a request.
+class Decoding:
+    """A part on its way through the decoders. Making one probes it, and `result` decodes it.
 
-    Raises:
-        SampleError: A decoder raised, or none took the part.
+    Both raise `SampleError` if a decoder raises, or if none takes the part.
+
+    Attributes:
+        request: What `plan` made of the latest probe.
     """
+
+    def __init__(
+        self,
+        part: Part,
+        modality: str,
+        registry: Registry,
+        plan: Callable[[MediaInfo], Request] = lambda info: Request(info=info),
+    ) -> None:
+        self.part = part
+        self._plan = plan
+        self._willing = _willing_decoders(part, modality, registry)
+        self._ask_next()
+
+    def result(self) -> Any:
+        while True:
+            decoder = self._decoder
+            arguments = (self._data, self.request) if decoder._takes_request else (self._data,)
+            if (value := attempt(decoder.name, self.part, decoder.decode, *arguments)) is not None:
+                return value
+            self._ask_next()
+
+    def _ask_next(self) -> None:
+        self._decoder, self._data, info = next(self._willing)
+        self.request = self._plan(info)
+
+
+def _willing_decoders(
+    part: Part, modality: str, registry: Registry
+) -> Iterator[tuple[Decoder, bytes, MediaInfo]]:
     data, name = part.content, part.extension.lower()
     if not isinstance(data, bytes):
         raise SampleError(
@@ -39,13 +65,9 @@ def decode(
     if name.endswith(".gz"):
         data, name = attempt("gzip", part, _unzipped, data), name.removesuffix(".gz")
     for decoder in registry.decoders_for(modality, extension_of(name), data):
-        info = attempt(decoder.name, part, decoder.probe, data) if decoder.probe else _PLAIN.info
-        if info is None:
-            continue
-        request = plan(info)
-        arguments = (data, request) if decoder._takes_request else (data,)
-        if (value := attempt(decoder.name, part, decoder.decode, *arguments)) is not None:
-            return value
+        info = attempt(decoder.name, part, decoder.probe, data) if decoder.probe else _UNPROBED
+        if info is not None:
+            yield decoder, data, info
     raise SampleError(
         f"{part.name!r} is in no {modality} format that a decoder knows. It begins {data[:16]!r}."
     )
@@ -57,7 +79,7 @@ def look_up(part: Part, registry: Registry) -> Any:
     if isinstance(document, str):
         document = document.encode("utf-8", "surrogatepass")
     if isinstance(document, bytes):
-        document = decode(part._replace(content=document), "json", registry)
+        document = Decoding(part._replace(content=document), "json", registry).result()
     found = (_walk(document, path) for path in part.json_paths)
     return next((value for value in found if value is not ABSENT), ABSENT)
 

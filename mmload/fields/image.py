@@ -2,8 +2,8 @@
 
 import io
 import threading
-from collections.abc import Sequence
-from typing import Any, get_args
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import PIL.Image
@@ -13,8 +13,8 @@ from mmload import options
 from mmload.errors import SampleError
 from mmload.fields import colour, resizing
 from mmload.fields.base import BaseField, Context, Transform
-from mmload.fields.decoding import attempt, decode
-from mmload.fields.geometry import Crop, Geometry
+from mmload.fields.decoding import Decoding, attempt
+from mmload.fields.geometry import Crop, Geometry, Size, View
 from mmload.fields.selection import Part
 from mmload.fields.stacking import Layout, NDArray, as_list, as_tensor, map_leaves, stack
 from mmload.order.seeds import Draws
@@ -22,6 +22,15 @@ from mmload.plugin.decoder import MediaInfo, Request
 
 _ORIENTATION_TAG = 0x0112
 _LOADING = threading.Lock()  # Rows may share a PIL image that has yet to read its file.
+
+
+class _Plan(NamedTuple):
+    """`view` holds if `decode` gives the `size` expected: not for a turned picture, say."""
+
+    name: str
+    decode: Callable[[], Any]
+    size: Size
+    view: View | None
 
 
 class Image(BaseField):
@@ -90,27 +99,34 @@ class Image(BaseField):
         self._normalizer = colour.Normalizer(mode, normalize, dtype)
         self._pil = pil
 
-    def _load(self, part: Part, context: Context) -> NDArray:
-        pixels = self._decode(part, context)
-        view = self._geometry.view(pixels.shape[0], pixels.shape[1], Draws(context.seed))
-        return resizing.render(pixels, view, self._interpolation, self._fill).transpose(2, 0, 1)
-
-    def _decode(self, part: Part, context: Context) -> NDArray:
-        """Return `(H, W, C)` pixels in the field's mode, before any random choice."""
+    def _plan(self, part: Part, context: Context) -> _Plan:
+        if isinstance(part.content, np.ndarray):
+            return _Plan(part.name, part.content.copy, (0, 0), None)
         if isinstance(part.content, PIL.Image.Image):
             self._check_size(part.content.height, part.content.width)
             file = attempt("pillow", part, _as_file, part.content)
             part = part._replace(content=file, extension="tiff")
-        if isinstance(part.content, np.ndarray):
-            pixels = part.content.copy()
-        else:
-            pixels = np.asarray(decode(part, "image", context.registry, self._request))
+        decoding = Decoding(part, "image", context.registry, self._request)
+        info, reduction = decoding.request.info, decoding.request.reduction
+        size = info.height // reduction, info.width // reduction
+        view = self._geometry.view(*size, Draws(context.seed)) if all(size) else None
+        return _Plan(part.name, decoding.result, size, view)
+
+    def _load(self, plan: _Plan, context: Context) -> NDArray:
+        pixels = self._in_mode(np.asarray(plan.decode()), plan.name)
+        view = plan.view
+        if view is None or pixels.shape[:2] != plan.size:
+            view = self._geometry.view(pixels.shape[0], pixels.shape[1], Draws(context.seed))
+        return resizing.render(pixels, view, self._interpolation, self._fill).transpose(2, 0, 1)
+
+    def _in_mode(self, pixels: NDArray, name: str) -> NDArray:
+        """Check a decoder's pixels, and return them as `(H, W, C)` in the field's mode."""
         if pixels.ndim == 2:
             pixels = pixels[..., None]
         is_pixels = pixels.ndim == 3 and pixels.size and pixels.shape[2] <= 4
         if not is_pixels or (pixels.dtype != np.uint8 and self._mode != "P"):
             raise SampleError(
-                f"{part.name!r} gave {pixels.dtype} {pixels.shape}, not a uint8 (H, W, C) image."
+                f"{name!r} gave {pixels.dtype} {pixels.shape}, not a uint8 (H, W, C) image."
             )
         self._check_size(pixels.shape[0], pixels.shape[1])
         if self._mode == "P":

@@ -10,7 +10,7 @@ import torch
 from mmload import options as checks
 from mmload.errors import SampleError, listed
 from mmload.fields.base import BaseField, Context, Transform
-from mmload.fields.decoding import decode
+from mmload.fields.decoding import Decoding
 from mmload.fields.selection import Part
 from mmload.fields.stacking import as_list, stack
 from mmload.plugin.decoder import Request
@@ -28,7 +28,7 @@ class Value(BaseField):
 
     def _load(self, part: Part, context: Context) -> Any:
         if isinstance(part.content, bytes) and (part.url or part.name.lower() == "json"):
-            return decode(part, "json", context.registry)
+            return Decoding(part, "json", context.registry).result()
         return copy.deepcopy(part.content)  # The batch is the user's to change; the rows are not.
 
     def _column(self, values: Sequence[Any]) -> Any:
@@ -44,7 +44,7 @@ class Array(BaseField):
 
     def _load(self, part: Part, context: Context) -> Any:
         if isinstance(part.content, bytes):
-            return decode(part, "array", context.registry)
+            return Decoding(part, "array", context.registry).result()
         if isinstance(part.content, torch.Tensor):
             return part.content.clone()
         try:
@@ -104,12 +104,12 @@ class Field(BaseField):
             )
 
     def _load(self, part: Part, context: Context) -> Any:
-        return decode(
+        return Decoding(
             part,
             self._modality,
             context.registry,
             lambda info: Request(info=info, options=self._options),
-        )
+        ).result()
 
     def _column(self, values: Sequence[Any]) -> Any:
         return self._collate(as_list(values)) if self._collate else stack(values)

@@ -7,7 +7,7 @@ from typing import Any
 from mmload.dataset.table import FolderLabel
 from mmload.errors import SampleError
 from mmload.fields.base import BaseField, Context, Transform
-from mmload.fields.decoding import decode
+from mmload.fields.decoding import Decoding
 from mmload.fields.selection import Part
 from mmload.plugin.decoder import Request
 
@@ -60,5 +60,6 @@ def checked_encoding(encoding: str | None) -> str | None:
 
 def read_text(part: Part, context: Context, encoding: str | None) -> str:
     options = {"encoding": encoding}
-    text: str = decode(part, "text", context.registry, lambda i: Request(info=i, options=options))
+    decoding = Decoding(part, "text", context.registry, lambda i: Request(info=i, options=options))
+    text: str = decoding.result()
     return text

@@ -15,10 +15,10 @@ from mmload.device.buffers import Buffers
 from mmload.errors import Error
 from mmload.fields.base import BaseField
 from mmload.fields.plain import Valid
-from mmload.fields.user_code import UserFunction
 from mmload.loader import running
-from mmload.loader.assembly import Assembly, OnError, Output, Recipe
+from mmload.loader.assembly import Assembly
 from mmload.loader.position import Position
+from mmload.loader.recipe import OnError, Output, Recipe, checked_fields, user_function
 from mmload.loader.tally import ErrorBudget, LoaderStats, Tally
 from mmload.loader.torch_threads import use_one_torch_thread
 from mmload.order.plan import Plan
@@ -94,10 +94,11 @@ class Loader:
         )
         self._max_error_rate = options.number("max_error_rate", max_error_rate, most=1)
         self._recipe = Recipe(
-            fields=_checked_fields(fields, registry),
-            transform=_user_function("transform", transform),
-            collate=_user_function("collate", collate),
-            batch_transform=_user_function("batch_transform", batch_transform),
+            fields=checked_fields(fields, registry),
+            registry=registry,
+            transform=user_function("transform", transform),
+            collate=user_function("collate", collate),
+            batch_transform=user_function("batch_transform", batch_transform),
             output=options.choice("output", output, get_args(Output)),
             on_error=options.choice("on_error", on_error, get_args(OnError)),
             keeps_rows=pad_last or on_error == "replace",
@@ -222,23 +223,3 @@ class Loader:
 @dataclasses.dataclass(frozen=True)
 class _Sampler:
     set_epoch: Callable[[int], None]
-
-
-def _checked_fields(fields: Mapping[str, BaseField], registry: Registry) -> dict[str, BaseField]:
-    if not isinstance(fields, Mapping) or not fields:
-        raise TypeError("fields must map names to fields, as in {'image': mmload.Image(size=224)}.")
-    for name, field in fields.items():
-        if not isinstance(name, str) or not isinstance(field, BaseField):
-            raise TypeError(
-                f"fields[{name!r}] must be a field such as mmload.Image(), not {field!r}."
-            )
-        if field._optional and f"{name}_present" in fields:
-            raise ValueError(f"The optional field {name!r} needs the name '{name}_present' itself.")
-        field._check(registry)
-    return dict(fields)
-
-
-def _user_function(name: str, function: Callable[..., Any] | None) -> UserFunction | None:
-    if function is None:
-        return None
-    return UserFunction(options.function(name, function), rng_in_second_place=name != "collate")

@@ -2,7 +2,7 @@
 
 import dataclasses
 import threading
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from mmload.device.buffers import Buffers
 from mmload.errors import SampleError
@@ -21,7 +21,7 @@ class Row:
     key: str = ""
     place: str | None = None
     parts: dict[str, list[Part] | None] = dataclasses.field(default_factory=dict)
-    values: Any = None
+    values: Any = dataclasses.field(default_factory=dict)
     error: SampleError | None = None
 
     def locations(self) -> list[Location]:
@@ -73,6 +73,11 @@ class Chunk:
 
     def locations(self) -> list[Location]:
         return [each for number in self.numbers for each in self.draft.rows[number].locations()]
+
+    def holding(self, fetched: Fetched) -> Self:
+        self.fetched = fetched
+        self.nbytes = sum(len(data) for data in fetched.values() if isinstance(data, bytes))
+        return self
 
 
 class Delivery(NamedTuple):

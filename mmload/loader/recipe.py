@@ -1,0 +1,60 @@
+"""What the user wants each batch to be."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+from mmload import options
+from mmload.fields.base import BaseField
+from mmload.fields.stacking import Layout
+from mmload.fields.user_code import UserFunction
+from mmload.plugin.registry import Registry
+
+OnError = Literal["raise", "skip", "replace"]
+Output = Literal["torch", "numpy"]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """The loader's options that shape a batch.
+
+    Attributes:
+        keeps_rows: Whether a row that fails must be filled by a stand-in.
+        stand_in_attempts: How many samples are tried for one such row.
+    """
+
+    fields: dict[str, BaseField]
+    registry: Registry
+    transform: UserFunction | None
+    collate: UserFunction | None
+    batch_transform: UserFunction | None
+    output: Output
+    on_error: OnError
+    keeps_rows: bool
+    stand_in_attempts: int
+
+    def layouts(self) -> dict[str, Layout]:
+        """Return the layouts of the fields that are written straight into the batch."""
+        if self.transform or self.collate:  # The user's code gets whole samples first.
+            return {}
+        return {name: layout for name, field in self.fields.items() if (layout := field._layout())}
+
+
+def checked_fields(fields: Mapping[str, BaseField], registry: Registry) -> dict[str, BaseField]:
+    if not isinstance(fields, Mapping) or not fields:
+        raise TypeError("fields must map names to fields, as in {'image': mmload.Image(size=224)}.")
+    for name, field in fields.items():
+        if not isinstance(name, str) or not isinstance(field, BaseField):
+            raise TypeError(
+                f"fields[{name!r}] must be a field such as mmload.Image(), not {field!r}."
+            )
+        if field._optional and f"{name}_present" in fields:
+            raise ValueError(f"The optional field {name!r} needs the name '{name}_present' itself.")
+        field._check(registry)
+    return dict(fields)
+
+
+def user_function(name: str, function: Callable[..., Any] | None) -> UserFunction | None:
+    if function is None:
+        return None
+    return UserFunction(options.function(name, function), rng_in_second_place=name != "collate")

@@ -1,0 +1,122 @@
+"""Takes rows from a record to their values."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from mmload.dataset.table import Record
+from mmload.errors import SampleError, name_sample, shown
+from mmload.fields.base import Context, Plans
+from mmload.fields.selection import Part
+from mmload.fields.stacking import NDArray, as_tensor, map_leaves
+from mmload.loader.recipe import Recipe
+from mmload.loader.work import Row
+from mmload.order.plan import Pick
+from mmload.order.seeds import derive, number_of
+from mmload.storage.merging import Location
+from mmload.storage.storage import Fetched
+
+_NO_PART = [Part("", None)]
+
+
+def locate(recipe: Recipe, pick: Pick, record_of: Callable[[int], Record]) -> Row:
+    """Return a row with the parts that each field is to read."""
+    row, name = Row(pick), None
+    try:
+        record = record_of(pick.sample)
+        row.key, row.place = record.key, record.place
+        for name, field in recipe.fields.items():
+            selector = field._selector
+            row.parts[name] = (
+                selector.select(name, record, recipe.registry) if selector else _NO_PART
+            )
+    except SampleError as error:
+        row.parts = {}
+        _fail(recipe, row, error, name)
+    return row
+
+
+def decode(
+    recipe: Recipe,
+    rows: Mapping[int, Row],
+    fetched: Fetched,
+    stacks: Mapping[str, NDArray],
+    turn_to: Callable[[Row], None],
+) -> None:
+    """Give each row its values or its error. The rows are keyed by their places in the `stacks`.
+
+    The work goes field by field, so that the same code runs many times in a row. `turn_to` is told
+    of each row before work is done on it, and may raise to stop.
+    """
+
+    def for_each_row(name: str | None, work: Callable[[int, Row], None]) -> None:
+        for number, row in rows.items():
+            if row.error:
+                continue
+            turn_to(row)
+            try:
+                work(number, row)
+            except SampleError as error:
+                _fail(recipe, row, error, name)
+            except Exception as error:
+                name_sample(error, row.key, name)
+                raise
+
+    def decode_field(name: str) -> None:
+        def plan(number: int, row: Row) -> None:
+            parts = row.parts[name]
+            context = Context(
+                row.key, row.pick.valid, derive(row.pick.seed ^ salt), recipe.registry
+            )
+            plans[number] = field._plans(parts and [_filled(p, fetched) for p in parts], context)
+
+        def load(number: int, row: Row) -> None:
+            out = stacks[name][number] if name in stacks else None
+            row.values[name] = field._value(plans.pop(number), out)
+
+        field, salt = recipe.fields[name], number_of(name)
+        plans: dict[int, Plans] = {}
+        for_each_row(name, plan)
+        for_each_row(name, load)
+
+    for name in recipe.fields:
+        decode_field(name)
+    if recipe.transform or recipe.collate:
+        for_each_row(None, lambda _, row: _transform(recipe, row))
+
+
+def _filled(part: Part, fetched: Fetched) -> Part:
+    """Return a part with its bytes in place of their location."""
+    if not isinstance(part.content, Location):
+        return part
+    if isinstance(data := fetched[part.content], SampleError):
+        raise SampleError(data.args[0], url=data.url) from data.__cause__  # Rows may share a file.
+    return Part(part.name, data, *part[2:])
+
+
+def _transform(recipe: Recipe, row: Row) -> None:
+    sample: Any = map_leaves(as_tensor, row.values)
+    if recipe.transform:
+        sample = recipe.transform(sample, row.pick.seed)
+        if not (recipe.collate or isinstance(sample, dict)):
+            raise TypeError(
+                f"transform= must return the sample as a dict, not {type(sample).__name__}."
+            )
+    row.values = sample
+
+
+def _fail(recipe: Recipe, row: Row, error: SampleError, field: str | None) -> None:
+    name_sample(error, row.key, field)
+    parts = row.parts.get(field or "") or ()
+    url = next((part.url for part in parts if part.url), row.place)
+    error.url = error.url or (url and shown(url))
+    if recipe.on_error != "raise":
+        _drop_tracebacks(error)
+    row.error = error
+
+
+def _drop_tracebacks(error: BaseException | None) -> None:
+    """Their frames refer back to the draft, so its memory would wait for a full collection."""
+    if error is not None and error.__traceback__:
+        error.__traceback__ = None
+        _drop_tracebacks(error.__cause__)
+        _drop_tracebacks(error.__context__)
