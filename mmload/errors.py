@@ -51,6 +51,26 @@ class DatasetError(Error):
     """Nothing matched, a shard is missing, cut short or damaged, or the layout is ambiguous."""
 
 
+class MissingExtraError(Error, ImportError):
+    """An optional dependency is not installed. No sample is to blame."""
+
+
+@contextlib.contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Turn a failed import of one of our optional dependencies into the command that mends it."""
+    try:
+        yield
+    except ImportError as error:
+        raise missing_extra(error, extra) from error
+
+
+def missing_extra(error: ImportError, extra: str) -> MissingExtraError:
+    return MissingExtraError(
+        f"This needs mmload's [{extra}] extra ({error}). In mmload's clone, run: "
+        f'pip install ".[{extra}]"'
+    )
+
+
 def shown(url: str) -> str:
     """Return a URL or name as messages show it: no credentials, query or control characters."""
     url = _WEB_QUERY.sub(r"\1", _USER_INFO.sub("", url))

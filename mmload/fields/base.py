@@ -1,7 +1,7 @@
 """What all fields share."""
 
 import abc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import torch
@@ -18,12 +18,29 @@ Transform = Callable[..., Any]
 
 
 class Context(NamedTuple):
-    """What a field knows about the sample in hand. `seed` is this field's own, for this sample."""
+    """What a field knows about the sample in hand.
 
+    Attributes:
+        name: The field's name in the batch.
+        seed: This field's own, for this sample.
+        notes: What the sample's fields tell each other: the values of `_inputs`, and the windows
+            that others follow.
+    """
+
+    name: str
     key: str
     valid: bool
     seed: int
     registry: Registry
+    notes: dict[str, Any]
+
+    def input(self, option: str) -> Any:
+        """Return the sample's value for one of the field's `_inputs`."""
+        return self.notes[input_name(self.name, option)]
+
+
+def input_name(field: str, option: str) -> str:
+    return f"{field}({option}=)"
 
 
 Plans = list[tuple[Any, Context]] | None  # One for each of a sample's parts, if it has any.
@@ -49,6 +66,8 @@ class BaseField(abc.ABC):
     _usual_names: ClassVar[tuple[str, ...]] = ()
     _reads_paths: ClassVar[bool] = False
     _accepts_null: ClassVar[bool] = False
+    _has_lengths = False  # Whether the batch gets `<name>_lengths`.
+    _follows: str | None = None  # A field that must be loaded first.
 
     def __init__(
         self,
@@ -112,8 +131,16 @@ class BaseField(abc.ABC):
     def _column(self, values: Sequence[Any]) -> Any:
         return stack(values)
 
-    def _check(self, registry: Registry) -> None:  # noqa: B027
-        """Raise if the field cannot work with these plugins."""
+    def _lengths(self, values: Sequence[Any]) -> list[int]:
+        """Return each value's length before padding. It is called if `_has_lengths`."""
+        return [0 if value is None else value.shape[-1] for value in values]
+
+    def _inputs(self) -> Mapping[str, "BaseField"]:
+        """Return, by option, the fields that read what this one needs from other parts."""
+        return {}
+
+    def _check(self, registry: Registry, fields: Mapping[str, "BaseField"]) -> None:  # noqa: B027
+        """Raise if the field cannot work with these plugins, or beside these fields."""
 
     # What the loader calls.
 
@@ -151,6 +178,8 @@ class BaseField(abc.ABC):
         else:
             column = self._column(values)
         columns = {name: column}
+        if self._has_lengths and not self._many:
+            columns[f"{name}_lengths"] = torch.tensor(self._lengths(values), dtype=torch.int64)
         if self._optional:
             columns[f"{name}_present"] = stack([value is not None for value in values])
         return columns

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from mmload.dataset.table import find_part
-from mmload.errors import Error, SampleError, listed
+from mmload.errors import Error, SampleError, listed, missing_extra
 from mmload.fields.selection import Part
 from mmload.plugin.decoder import Decoder, MediaInfo, Request
 from mmload.plugin.extensions import extension_of
@@ -16,6 +16,7 @@ ABSENT: Any = object()
 
 _UNPROBED = MediaInfo()
 _MOST_UNZIPPED = 2**30
+_FROM_EXTRAS = ("av", "soundfile")  # The "audio" and "video" decoders import these at first use.
 
 
 class Decoding:
@@ -24,7 +25,8 @@ class Decoding:
     Both raise `SampleError` if a decoder raises, or if none takes the part.
 
     Attributes:
-        request: What `plan` made of the latest probe.
+        decoder: The one whose turn it is.
+        request: What `plan` made of its probe.
     """
 
     def __init__(
@@ -41,14 +43,14 @@ class Decoding:
 
     def result(self) -> Any:
         while True:
-            decoder = self._decoder
+            decoder = self.decoder
             arguments = (self._data, self.request) if decoder._takes_request else (self._data,)
             if (value := attempt(decoder.name, self.part, decoder.decode, *arguments)) is not None:
                 return value
             self._ask_next()
 
     def _ask_next(self) -> None:
-        self._decoder, self._data, info = next(self._willing)
+        self.decoder, self._data, info = next(self._willing)
         self.request = self._plan(info)
 
 
@@ -111,8 +113,12 @@ def attempt(decoder: str, part: Part, function: Callable[..., Any], *arguments: 
     """Call a step of decoding, and put its failure down to the sample."""
     try:
         return function(*arguments)
-    except (Error, ImportError):  # Ours already, or not the sample's fault.
+    except Error:
         raise
+    except ImportError as error:  # Not the sample's fault.
+        if error.name not in _FROM_EXTRAS or decoder not in ("audio", "video"):
+            raise
+        raise missing_extra(error, decoder) from error
     except Exception as error:
         reason = str(error).rstrip(".") or type(error).__name__
         raise SampleError(f"{part.name!r} cannot be decoded ({decoder}): {reason}.") from error

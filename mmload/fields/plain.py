@@ -96,7 +96,7 @@ class Field(BaseField):
         self._options = dict(options or {})
         self._collate = checks.function("collate", collate)
 
-    def _check(self, registry: Registry) -> None:
+    def _check(self, registry: Registry, fields: Mapping[str, BaseField]) -> None:
         if self._modality not in registry.modalities:
             raise ValueError(
                 f"No decoder has the modality {self._modality!r} (there are: "

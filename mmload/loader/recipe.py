@@ -1,11 +1,12 @@
 """What the user wants each batch to be."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 from mmload import options
-from mmload.fields.base import BaseField
+from mmload.fields.base import BaseField, input_name
 from mmload.fields.stacking import Layout
 from mmload.fields.user_code import UserFunction
 from mmload.plugin.registry import Registry
@@ -33,6 +34,16 @@ class Recipe:
     keeps_rows: bool
     stand_in_attempts: int
 
+    @functools.cached_property
+    def readers(self) -> dict[str, BaseField]:
+        """The fields and their inputs, each after those that it needs."""
+        inputs = {
+            input_name(name, option): reader
+            for name, field in self.fields.items()
+            for option, reader in field._inputs().items()
+        }
+        return inputs | dict(sorted(self.fields.items(), key=lambda item: bool(item[1]._follows)))
+
     def layouts(self) -> dict[str, Layout]:
         """Return the layouts of the fields that are written straight into the batch."""
         if self.transform or self.collate:  # The user's code gets whole samples first.
@@ -48,9 +59,10 @@ def checked_fields(fields: Mapping[str, BaseField], registry: Registry) -> dict[
             raise TypeError(
                 f"fields[{name!r}] must be a field such as mmload.Image(), not {field!r}."
             )
-        if field._optional and f"{name}_present" in fields:
-            raise ValueError(f"The optional field {name!r} needs the name '{name}_present' itself.")
-        field._check(registry)
+        for suffix, is_used in (("present", field._optional), ("lengths", field._has_lengths)):
+            if is_used and f"{name}_{suffix}" in fields:
+                raise ValueError(f"The field {name!r} needs the name '{name}_{suffix}' itself.")
+        field._check(registry, fields)
     return dict(fields)
 
 

@@ -20,11 +20,11 @@ _NO_PART = [Part("", None)]
 
 def locate(recipe: Recipe, pick: Pick, record_of: Callable[[int], Record]) -> Row:
     """Return a row with the parts that each field is to read."""
-    row, name = Row(pick), None
+    row, name = Row(pick, values=dict.fromkeys(recipe.fields)), None
     try:
         record = record_of(pick.sample)
         row.key, row.place = record.key, record.place
-        for name, field in recipe.fields.items():
+        for name, field in recipe.readers.items():
             selector = field._selector
             row.parts[name] = (
                 selector.select(name, record, recipe.registry) if selector else _NO_PART
@@ -64,21 +64,22 @@ def decode(
     def decode_field(name: str) -> None:
         def plan(number: int, row: Row) -> None:
             parts = row.parts[name]
-            context = Context(
-                row.key, row.pick.valid, derive(row.pick.seed ^ salt), recipe.registry
-            )
+            seed = derive(row.pick.seed ^ salt)
+            context = Context(name, row.key, row.pick.valid, seed, recipe.registry, row.notes)
             plans[number] = field._plans(parts and [_filled(p, fetched) for p in parts], context)
 
         def load(number: int, row: Row) -> None:
-            out = stacks[name][number] if name in stacks else None
-            row.values[name] = field._value(plans.pop(number), out)
+            value = field._value(
+                plans.pop(number), stacks[name][number] if name in stacks else None
+            )
+            (row.values if name in recipe.fields else row.notes)[name] = value
 
-        field, salt = recipe.fields[name], number_of(name)
+        field, salt = recipe.readers[name], number_of(name)
         plans: dict[int, Plans] = {}
         for_each_row(name, plan)
         for_each_row(name, load)
 
-    for name in recipe.fields:
+    for name in recipe.readers:
         decode_field(name)
     if recipe.transform or recipe.collate:
         for_each_row(None, lambda _, row: _transform(recipe, row))

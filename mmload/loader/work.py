@@ -21,7 +21,8 @@ class Row:
     key: str = ""
     place: str | None = None
     parts: dict[str, list[Part] | None] = dataclasses.field(default_factory=dict)
-    values: Any = dataclasses.field(default_factory=dict)
+    values: Any = None
+    notes: dict[str, Any] = dataclasses.field(default_factory=dict)
     error: SampleError | None = None
 
     def locations(self) -> list[Location]:

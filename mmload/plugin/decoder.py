@@ -13,12 +13,27 @@ class MediaInfo:
     """What `probe` learns without decoding. It sets the attributes that its modality has.
 
     Attributes:
-        height, width: An image's size as stored.
-        state: Anything that `decode` would otherwise work out again, such as an opened file.
+        height, width: An image's size as stored, or a video's once it is upright.
+        pixel_aspect: The width of an upright video's pixels over their height.
+        frames: A video's pictures, or a sound's samples in each channel. It is `None` where only
+            decoding can tell.
+        rate: Frames a second: the sample rate, or a video's average.
+        channels: A sound's channels.
+        start: When the first frame is due, in seconds on the clock that a file's tracks share.
+        times: When each of a video's frames is due, and then when the last one ends, in seconds
+            from `start`. Left out, they are evenly spaced.
+        state: Anything that `decode` would otherwise work out again. It is not closed, and a chunk
+            of samples is probed before any is decoded, so it should be small.
     """
 
     height: int = 0
     width: int = 0
+    pixel_aspect: float = 1.0
+    frames: int | None = None
+    rate: float = 0.0
+    channels: int = 0
+    start: float = 0.0
+    times: Sequence[float] | None = None
     state: Any = None
 
 
@@ -34,6 +49,9 @@ class Request:
         mode: The field's mode. `"P"` asks for stored values, not colours. For the other modes, the
             field converts whichever of grey, grey and alpha, RGB or RGBA it gets.
         exif: Whether to turn an image upright by its stored orientation.
+        frames: The numbers of the video frames wanted: rising, and each once. `None` is all.
+        window: The first sound sample wanted, and the one to stop before or `None`. The result may
+            end sooner if the sound does.
     """
 
     info: MediaInfo = MediaInfo()
@@ -41,6 +59,8 @@ class Request:
     reduction: int = 1
     mode: str = "RGB"
     exif: bool = True
+    frames: Sequence[int] | None = None
+    window: tuple[int, int | None] = (0, None)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
