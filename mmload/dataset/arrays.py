@@ -14,7 +14,10 @@ Integers = npt.NDArray[np.integer[Any]]
 
 def compact(numbers: Iterable[int]) -> Integers:
     """Return numbers from 0 up, in the narrowest type that holds them."""
-    array = np.fromiter(numbers, np.uint64)
+    return narrowed(np.fromiter(numbers, np.uint64))
+
+
+def narrowed(array: Integers) -> Integers:
     return array.astype(np.min_scalar_type(array.max(initial=0)))
 
 

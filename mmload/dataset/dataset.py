@@ -10,9 +10,12 @@ from typing import Any, Self, cast
 import numpy as np
 
 from mmload import options
-from mmload.dataset import names
-from mmload.dataset.discovery import Shards, discover
+from mmload.dataset import hugging_face, names
+from mmload.dataset.discovery import Manifests, Shards, discover
 from mmload.dataset.files import FileTable
+from mmload.dataset.manifests.json_rows import NoRowsError
+from mmload.dataset.manifests.table import ManifestTable, read_all
+from mmload.dataset.manifests.text import checked_encoding
 from mmload.dataset.rows import RowTable
 from mmload.dataset.sample import Sample
 from mmload.dataset.shards import ShardTable
@@ -32,17 +35,20 @@ class Dataset:
     """An index of samples, each with a key and named parts. Making one reads no media.
 
     Args:
-        source: Tar shards or loose files, as a path, folder, glob or brace pattern, or a list of
-            those. Or rows: any sequence of mappings.
+        source: Tar shards, loose files or manifests (CSV, TSV, JSON, JSON Lines, Parquet), as a
+            path, folder, glob or brace pattern, or a list of those. Or rows: any sequence of
+            mappings, such as a Hugging Face data set.
         storage_options: Passed to the storage adapters.
         root: For loose files, the folder that keys and classes start below. For rows, what their
-            paths are relative to; by default, the working directory.
+            paths are relative to; by default, the manifest's folder or the working directory.
         key: Where the key ends in a file's name: at the `"first_dot"` (the default in shards) or
             the `"last_dot"` (the default for loose files). For rows, the column that holds it.
+        encoding: That of a CSV, TSV or JSON manifest. The default is UTF-8.
         plugins: Modules or objects with hooks, to use beside the installed plugins.
 
     Raises:
-        DatasetError: Nothing matches, or a shard is missing, cut short or damaged.
+        DatasetError: Nothing matches, a shard is missing, cut short or damaged, or a manifest is
+            malformed.
     """
 
     def __init__(
@@ -52,16 +58,17 @@ class Dataset:
         storage_options: Mapping[str, Any] | None = None,
         root: urls.PathLike | None = None,
         key: str | None = None,
+        encoding: str | None = None,
         plugins: Iterable[object] = (),
     ) -> None:
         self._storage = Storage(Registry(plugins), dict(storage_options or {}))
         root = None if root is None else urls.normalized(root)
         with self._storage.briefly() as storage:
-            self._table = _open(source, storage, root, key)
+            self._table = _open(source, storage, root, key, checked_encoding(encoding))
 
     @property
     def classes(self) -> list[str]:
-        """The names of the class folders, in the order of their labels."""
+        """The names of the class folders or of a `ClassLabel`, in the order of their labels."""
         return list(self._table.classes)
 
     def __len__(self) -> int:
@@ -127,7 +134,11 @@ class Dataset:
         return other
 
 
-def _open(source: Any, storage: Storage, root: str | None, key: str | None) -> Table:
+def _open(
+    source: Any, storage: Storage, root: str | None, key: str | None, encoding: str | None
+) -> Table:
+    if hugging_face.is_hugging_face(source):
+        return hugging_face.table_of(source, root or os.getcwd(), key)
     if isinstance(source, str | os.PathLike):
         source = [source]
     elif isinstance(source, Mapping | bytes) or not (
@@ -145,14 +156,23 @@ def _open(source: Any, storage: Storage, root: str | None, key: str | None) -> T
     if not len(source):
         raise DatasetError("The source is empty: it has no paths and no rows.")
     if not isinstance(source[0], str | os.PathLike):
-        rows = RowTable(source, root or os.getcwd(), key)
-        rows.record(0)  # Report the wrong kind of row, or a missing key column, at once.
-        return rows
+        return RowTable(source, root or os.getcwd(), key)
 
     if "" in source:
         raise DatasetError("A path in the source is empty. For the working directory, pass '.'.")
-    rule = cast(names.KeyRule | None, options.choice("key", key, (None, "first_dot", "last_dot")))
-    found = storage.scheduler.wait_for(discover(storage, [*map(urls.normalized, source)], root))
+    paths, rules = [*map(urls.normalized, source)], ("first_dot", "last_dot")
+    wait_for = storage.scheduler.wait_for
+    found = wait_for(discover(storage, paths, root, allow_manifests=key not in rules))
+    if isinstance(found, Manifests):
+        try:
+            rows = read_all(storage, found.entries, encoding)
+            return ManifestTable([*zip(found.entries, rows, strict=True)], root, key)
+        except NoRowsError:
+            if not found.may_be_samples or key is not None:
+                raise
+        found = wait_for(discover(storage, paths, root, allow_manifests=False))
+    assert not isinstance(found, Manifests)
+    rule = cast(names.KeyRule | None, options.choice("key", key, (None, *rules)))
     if isinstance(found, Shards):
         return ShardTable(found.entries, rule or "first_dot", storage)
     files = FileTable(found, rule or "last_dot")

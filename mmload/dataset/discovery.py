@@ -1,11 +1,13 @@
 """Works out what kind of data some paths or URLs hold."""
 
+import contextlib
 import dataclasses
 import logging
 from collections.abc import Sequence
 
 from mmload.dataset import names
-from mmload.errors import DatasetError, listed, shown
+from mmload.dataset.manifests.formats import format_of
+from mmload.errors import DatasetError, StorageError, listed, shown
 from mmload.plugin.adapter import Entry
 from mmload.storage import patterns, urls
 from mmload.storage.storage import Storage
@@ -17,6 +19,14 @@ _COMPRESSED_SHARDS = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst")
 @dataclasses.dataclass(frozen=True)
 class Shards:
     entries: list[Entry]
+
+
+@dataclasses.dataclass(frozen=True)
+class Manifests:
+    """`may_be_samples` says that these are JSON files, whose content has the last word."""
+
+    entries: list[Entry]
+    may_be_samples: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,9 +42,9 @@ class LooseFiles:
 
 
 async def discover(
-    storage: Storage, sources: Sequence[str], root: str | None
-) -> Shards | LooseFiles:
-    """Find the shards or files of some sources, without litter."""
+    storage: Storage, sources: Sequence[str], root: str | None, *, allow_manifests: bool
+) -> Shards | Manifests | LooseFiles:
+    """Find the shards, manifests or files of some sources, without litter."""
     matches = await patterns.for_each(lambda source: patterns.match(storage, source), sources)
     if missing := [name for match in matches for name in match.missing]:
         count = f"{len(missing):,} files do" if len(missing) > 1 else "This does"
@@ -50,6 +60,9 @@ async def discover(
 
     shards = [entry for entry, _ in found if _is_shard(storage, entry)]
     if not shards:
+        entries = [*{entry.url: entry for entry, _ in found}.values()]  # Globs may overlap.
+        if allow_manifests and (manifests := await _manifests(storage, sources, matches, entries)):
+            return manifests
         folders = {entry.url for match in matches for entry in match.entries if entry.is_folder}
         return await _loose_files(storage, found, folders, root)
     _check_shards(shards, [entry.url for entry, _ in found if not _is_shard(storage, entry)])
@@ -120,11 +133,52 @@ def _check_shards(shards: list[Entry], other_files: list[str]) -> None:
         )
 
 
-async def _described(storage: Storage, shard: Entry) -> Entry:
+async def _manifests(
+    storage: Storage, sources: Sequence[str], matches: list[patterns.Match], files: list[Entry]
+) -> Manifests | None:
+    """Return the files as manifests, unless some are of another kind or they describe media."""
+    in_folder = any(entry.is_folder for match in matches for entry in match.entries)
+    if in_folder:  # Spark leaves `_SUCCESS` and the like beside its Parquet files.
+        files = [f for f in files if format_of(f.url) or not urls.file_name(f.url).startswith("_")]
+    if not files or not all(format_of(entry.url) for entry in files):
+        return None
+    by_format = {format_of(entry.url): entry.url for entry in files}
+    if in_folder and by_format.keys() != {"Parquet"}:
+        return None
+    if len(by_format) > 1:
+        raise DatasetError(
+            f"The source mixes kinds of manifest: {listed(by_format.values())}. Name one kind "
+            'only or, if each file is a sample, pass key="last_dot".'
+        )
+    is_named_alone = [files[0].url] == list(sources)
+    may_be_samples = "JSON" in by_format and not is_named_alone
+    if may_be_samples and await _lies_beside_media(storage, files[0]):
+        return None
+    entries = await patterns.for_each(
+        lambda file: _described(storage, file), sorted(files) if in_folder else files
+    )
+    return Manifests(entries, may_be_samples)
+
+
+async def _lies_beside_media(storage: Storage, file: Entry) -> bool:
+    """Tell whether `a.json` has a neighbour such as `a.jpg`, where the folder can be listed."""
+    stem, neighbours = urls.file_name(file.url).rpartition(".")[0], []
+    with contextlib.suppress(StorageError):
+        if not urls.is_web(file.url):
+            listing = await storage.list(urls.parent(file.url), depth=1)
+            neighbours = [urls.file_name(entry.url) for entry in listing]
+    return any(
+        storage.registry.modalities_of(urls.file_extension(name)) - {"json", "text"}
+        for name in neighbours
+        if stem in (name, name.rpartition(".")[0])
+    )
+
+
+async def _described(storage: Storage, file: Entry) -> Entry:
     """Return an entry with its size and version, which a listing may have left out."""
-    entry = shard if shard.size is not None else await storage.stat(shard.url)
+    entry = file if file.size is not None else await storage.stat(file.url)
     if entry is None:
-        raise DatasetError(f"{shown(shard.url)} is a broken link, or was just removed.")
+        raise DatasetError(f"{shown(file.url)} is a broken link, or was just removed.")
     return entry
 
 

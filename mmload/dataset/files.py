@@ -7,7 +7,7 @@ from typing import Any
 from mmload.dataset import names
 from mmload.dataset.arrays import Strings, boundaries, compact
 from mmload.dataset.discovery import LooseFiles
-from mmload.dataset.table import FolderLabel, Record, Table
+from mmload.dataset.table import FolderLabel, Record, Table, digest
 from mmload.errors import listed
 from mmload.storage import urls
 from mmload.storage.merging import Location
@@ -32,6 +32,7 @@ class FileTable(Table):
         self._labels = [FolderLabel(number, name) for number, name in enumerate(self.classes)]
         numbers = {name: number for number, name in enumerate(["", *self.classes])}
         self._class_numbers = compact(numbers[name] for name in sample_classes)  # 0 for none.
+        self._fingerprint = digest("files", "\0".join(grouped), *self.classes)
         _warn_if_numbers_mislead(self.classes)
 
     def __len__(self) -> int:
@@ -46,6 +47,9 @@ class FileTable(Table):
         if class_number := self._class_numbers.item(number):
             parts.setdefault("label", self._labels[class_number - 1])
         return Record(key, parts, self._root or None)
+
+    def fingerprint(self) -> str:
+        return self._fingerprint
 
     def _path(self, url: str) -> str:
         return urls.below(self._root, urls.split_query(url)[0]) or url

@@ -4,8 +4,11 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mmload.dataset.table import Record, Table, find_part
-from mmload.errors import DatasetError, listed
+from mmload.dataset.cells import Cell
+from mmload.dataset.table import Record, Table, digest, find_part
+from mmload.errors import DatasetError, listed, shown
+
+_KEYS_HASHED = 1024  # Rows may be slow to make.
 
 
 class RowTable(Table):
@@ -18,9 +21,10 @@ class RowTable(Table):
         self._arguments = rows, root, key, place
         self._count = len(rows)
         self._lock = threading.Lock()
+        self.record(0)  # Report the wrong kind of row, or a missing key column, at once.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), self._arguments
+        return type(self), self._arguments, {"classes": self.classes}
 
     def __len__(self) -> int:
         return self._count
@@ -33,8 +37,22 @@ class RowTable(Table):
             raise DatasetError(
                 f"Row {number} is a {type(row).__name__}. Rows must be mappings, such as dicts."
             )
-        if key is None:
-            return Record(str(number), row, place, root)
-        if (column := find_part(row, key)) is None:
-            raise DatasetError(f"Row {number} has no column key={key!r} (it has: {listed(row)}).")
-        return Record(str(row[column]), row, place, root)
+        return Record(key_of(row, number, key, place), row, place, root)
+
+    def fingerprint(self) -> str:
+        """Cover the count, the columns and a spread of keys. Other cells may hold locations."""
+        columns = sorted(map(str, self.record(0).parts))
+        has_keys = self._arguments[2] is not None
+        numbers = range(0, len(self), -(-len(self) // _KEYS_HASHED)) if has_keys else ()
+        return digest("rows", len(self), *columns, *(self.record(n).key for n in numbers))
+
+
+def key_of(row: Mapping[str, Any], number: int, key: str | None, place: str | None) -> str:
+    """Return a row's number, or its cell in the column `key`."""
+    if key is None:
+        return str(number)
+    if (column := find_part(row, key)) is None:
+        where = f"{shown(place)}: row" if place else "Row"
+        raise DatasetError(f"{where} {number} has no column key={key!r} (it has: {listed(row)}).")
+    cell = row[column]
+    return cell.strip() if isinstance(cell, Cell) else str(cell)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from mmload.dataset.cells import Cell
 from mmload.dataset.table import Record, find_part
 from mmload.errors import listed, naming_sample
 from mmload.storage.merging import Location
@@ -25,7 +26,7 @@ class Sample(Mapping[str, Any]):
             raise KeyError(f"sample {self.key!r} has no part {name!r} (it has: {listed(self)})")
         part = self._parts[find_part(self._parts, name) or name]
         if not isinstance(part, Location):
-            return part
+            return str(part) if isinstance(part, Cell) else part
         with naming_sample(self.key):
             return self._storage.read_now(part)
 

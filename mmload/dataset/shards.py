@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from mmload.dataset import names
 from mmload.dataset.kept_indexes import kept_or_scanned
 from mmload.dataset.shard_index import ShardIndex
-from mmload.dataset.table import Record, Table
+from mmload.dataset.table import Record, Table, digest
 from mmload.errors import DatasetError, Error, shown
 from mmload.pipeline.pipeline import Pipeline
 from mmload.plugin.adapter import Entry
@@ -50,6 +50,13 @@ class ShardTable(Table):
             for name, start, stop in index.parts(sample)
         }
         return Record(index.keys[sample], parts, shard.url)
+
+    def fingerprint(self) -> str:
+        shards = (
+            digest(urls.file_name(shard.url), len(index), index.keys.prefix, index.keys.text)
+            for shard, index in zip(self._shards, self._indexes, strict=True)
+        )
+        return digest("shards", *shards)
 
 
 def _index(shard: Entry, rule: names.KeyRule, storage: Storage) -> ShardIndex:

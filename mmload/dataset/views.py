@@ -5,7 +5,7 @@ from typing import Any
 
 from mmload.dataset.arrays import Integers
 from mmload.dataset.sample import Sample
-from mmload.dataset.table import Record, Table, find_part
+from mmload.dataset.table import Record, Table, digest, find_part
 from mmload.errors import naming_sample
 from mmload.storage.merging import Location
 from mmload.storage.storage import Storage
@@ -24,6 +24,9 @@ class Selection(Table):
 
     def record(self, number: int) -> Record:
         return self._table.record(self._numbers.item(number))
+
+    def fingerprint(self) -> str:
+        return digest("selection", self._table.fingerprint(), self._numbers.astype("<u8").tobytes())
 
 
 class Mapped(Table):
@@ -48,6 +51,9 @@ class Mapped(Table):
             if not isinstance(row, Mapping):
                 raise TypeError(f"Dataset.map needs a mapping back, not {type(row).__name__}.")
         return record._replace(parts=row._parts if isinstance(row, Sample) else row)
+
+    def fingerprint(self) -> str:
+        return self._table.fingerprint()  # A function changes no sample's key or place.
 
 
 class _Row(dict[str, Any]):

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from mmload.dataset.cells import SemicolonCell
+from mmload.dataset.manifests.text import checked_encoding
 from mmload.dataset.table import FolderLabel
 from mmload.errors import SampleError, listed
 from mmload.fields.base import BaseField, Context, Transform
 from mmload.fields.selection import Part
 from mmload.fields.stacking import stack
-from mmload.fields.text import checked_encoding, read_text
+from mmload.fields.text import read_text
 
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})(\.0*)?")
 
@@ -58,6 +60,9 @@ class Label(BaseField):
                 f"{part.name!r} holds a {type(content).__name__}, not a label.{remedy}"
             )
         text = str(int(content) if isinstance(content, bool) else content).strip()
+        if isinstance(content, SemicolonCell) and not (self._classes and text in self._classes):
+            value = content.number()
+            text = str(value) if isinstance(value, float) and value.is_integer() else text
         if self._classes:
             return self._classes.named_or_numbered(text)
         if (number := _whole_number(text)) is None:
@@ -88,6 +93,9 @@ class _Classes:
         for label, name in enumerate(self._names):
             self._loose[_loosely(name)] = None if _loosely(name) in self._loose else label
         self._has_numeric_names = any(isinstance(name, int) for name in self._loose)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._exact
 
     def named(self, name: str) -> int:
         label = self._exact[name] if name in self._exact else self._loose.get(_loosely(name))

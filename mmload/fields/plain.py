@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from mmload import options as checks
+from mmload.dataset.cells import Cell
 from mmload.errors import SampleError, listed
 from mmload.fields.base import BaseField, Context, Transform
 from mmload.fields.decoding import Decoding
@@ -20,13 +21,16 @@ from mmload.plugin.registry import Registry
 class Value(BaseField):
     """A column's cell, or a JSON file or a value in it.
 
-    Numbers stack, as `int64`, `float64` or `bool`. Other values make a list.
+    Numbers stack, as `int64`, `float64` or `bool`. Other values make a list. A CSV or TSV cell
+    that is a plain number becomes one; `007` and strings from other sources stay text.
     """
 
     _modality = "json"
     _accepts_null = True
 
     def _load(self, part: Part, context: Context) -> Any:
+        if isinstance(part.content, Cell):
+            return str(part.content) if (number := part.content.number()) is None else number
         if isinstance(part.content, bytes) and (part.url or part.name.lower() == "json"):
             return Decoding(part, "json", context.registry).result()
         return copy.deepcopy(part.content)  # The batch is the user's to change; the rows are not.

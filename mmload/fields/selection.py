@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from mmload.dataset.cells import Cell
 from mmload.dataset.table import FolderLabel, Record, find_part
 from mmload.errors import DatasetError, SampleError, listed, shown
 from mmload.plugin.extensions import extension_of
@@ -39,6 +40,7 @@ class Selector:
             any file.
         usual_names: Part names to look for in place of a modality.
         reads_paths: Whether text in a cell names a file, as opposed to being the value.
+        takes_empty_cells: Whether an empty CSV or TSV cell is a value, as opposed to missing.
     """
 
     kind: str
@@ -48,6 +50,7 @@ class Selector:
     reads_paths: bool
     many: bool
     optional: bool
+    takes_empty_cells: bool = False
 
     def select(self, field: str, record: Record, registry: Registry) -> list[Part] | None:
         """Return the parts for a field, or `None` if it is optional and the sample has none."""
@@ -74,19 +77,19 @@ class Selector:
 
         Whether a JSON path is present shows only after fetching, so what follows one is kept too.
         """
-        if name := _present(parts, source):
+        if name := self._present(parts, source):
             return {name: ()}
         chosen: dict[str, tuple[str, ...]] = {}
         for alternative in source.split(";"):
             wanted, _, path = map(str.strip, alternative.partition(":"))
-            name = _present(parts, wanted) or _present(parts, wanted.removeprefix("."))
+            name = self._present(parts, wanted) or self._present(parts, wanted.removeprefix("."))
             if name and (self.many or all(chosen.values())):
                 chosen[name] = chosen.get(name, ()) + ((path,) if path else ())
         return chosen
 
     def _unnamed(self, field: str, record: Record, registry: Registry) -> list[str]:
         if (own := find_part(record.parts, field)) is not None:
-            return [] if record.parts[own] is None else [own]
+            return [] if self._is_missing(record.parts[own]) else [own]
         candidates = self._candidates(record, registry)
         if len(candidates) > 1 and not self.many:
             raise DatasetError(
@@ -98,12 +101,12 @@ class Selector:
 
     def _candidates(self, record: Record, registry: Registry) -> list[str]:
         if self.usual_names:
-            return [name for usual in self.usual_names if (name := _present(record.parts, usual))]
+            return [n for usual in self.usual_names if (n := self._present(record.parts, usual))]
         return [
             name
             for name, cell in record.parts.items()
-            if cell is not None
-            and not isinstance(cell, FolderLabel)
+            if not isinstance(cell, FolderLabel)
+            and not self._is_missing(cell)
             and (self.modality is None or self.modality in _modalities(name, cell, registry))
         ]
 
@@ -124,8 +127,27 @@ class Selector:
             cell = bytes(cell)
         return Part(name, cell, extension, json_paths)
 
+    def _present(self, parts: Mapping[str, Any], wanted: str) -> str | None:
+        name = find_part(parts, wanted)
+        return None if name is None or self._is_missing(parts[name]) else name
+
+    def _is_missing(self, cell: Any) -> bool:
+        if isinstance(cell, Location):
+            return False
+        if isinstance(cell, Cell):
+            return not (self.takes_empty_cells or cell.strip())
+        if isinstance(cell, str):  # Where the format has a null, "" is text, but no path or label.
+            return not cell and (self.reads_paths or bool(self.usual_names))
+        if isinstance(cell, dict) and self.reads_paths and _is_media_cell(cell):
+            return cell.get("bytes") is None and not cell.get("path")
+        return cell is None
+
     def _missing(self, record: Record, registry: Registry) -> str:
-        has = listed(name for name, cell in record.parts.items() if cell is not None)
+        has = listed(
+            f"an empty {name}" if self._is_missing(cell) else name
+            for name, cell in record.parts.items()
+            if cell is not None
+        )
         if self.source is not None:
             wanted = f"part {self.source.partition(':')[0]!r}"
         elif self.usual_names:
@@ -140,11 +162,6 @@ class Selector:
         return f"there is no {wanted} (it has: {has}). {remedy}{_dots_hint(record)}"
 
 
-def _present(parts: Mapping[str, Any], wanted: str) -> str | None:
-    name = find_part(parts, wanted)
-    return None if name is None or parts[name] is None else name
-
-
 def _is_list_cell(cell: Any) -> bool:
     return isinstance(cell, list | tuple) and not isinstance(cell, Location)
 
@@ -155,6 +172,8 @@ def _is_media_cell(cell: Any) -> bool:
 
 def _path_in(cell: Any) -> str | None:
     """Return the text of a cell that could name a file."""
+    if isinstance(cell, Cell):  # As typed, or as a spreadsheet on Windows has it.
+        return cell.strip() if "://" in cell else cell.strip().replace("\\", "/")
     if _is_media_cell(cell):
         cell = cell.get("path")
     return os.fspath(cell) if isinstance(cell, str | os.PathLike) else None
@@ -168,6 +187,8 @@ def _modalities(name: str, cell: Any, registry: Registry) -> set[str]:
         cell = cell[0]
     if (path := _path_in(cell)) is not None:
         return registry.modalities_of(urls.file_extension(path)) or {"text"}
+    if isinstance(cell, bytes) or _is_media_cell(cell):
+        return {str(name).lower()}  # A column named "image", say.
     return {"image"} if hasattr(cell, "getbands") else set()  # A PIL image.
 
 

@@ -1,0 +1,48 @@
+"""Hugging Face data sets, as rows whose media is left for mmload to decode."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mmload.dataset.rows import RowTable
+from mmload.errors import DatasetError, listed
+
+_MODULES = ("datasets.arrow_dataset", "datasets.dataset_dict", "datasets.iterable_dataset")
+_MEDIA = ("Image", "Audio", "Video", "Pdf", "Nifti")
+
+
+def is_hugging_face(source: object) -> bool:
+    """Tell whether this is one of the library's data sets, without importing the library."""
+    return any(base.__module__ in _MODULES for base in type(source).__mro__)
+
+
+def table_of(source: Any, root: str, key: str | None) -> RowTable:
+    """Return the rows of a data set, which is left as it is."""
+    if isinstance(source, Mapping):
+        raise DatasetError(
+            f"This {type(source).__name__} has the splits: {listed(source)}. "
+            f"Pass one of them, as in Dataset(splits[{str(next(iter(source), 'train'))!r}])."
+        )
+    if not hasattr(source, "__len__"):
+        raise DatasetError(
+            "A streaming Hugging Face data set cannot be read in any order. "
+            "Load it without streaming=True."
+        )
+    if not len(source):
+        raise DatasetError("The Hugging Face data set is empty: it has no rows.")
+    if source.format["type"] != "custom":  # The user's `with_transform` expects decoded media.
+        source = source.with_format(None)  # A deep copy, but for the Arrow data.
+        _stop_decoding(source.info.features)
+    table = RowTable(source, root, key)
+    table.classes = getattr(source.features.get("label"), "names", ())
+    return table
+
+
+def _stop_decoding(feature: Any) -> None:
+    """Change features in place, since `cast` would rewrite the data of nested ones."""
+    if isinstance(feature, Mapping | list):
+        for inner in feature.values() if isinstance(feature, Mapping) else feature:
+            _stop_decoding(inner)
+    elif hasattr(feature, "feature"):
+        _stop_decoding(feature.feature)
+    elif type(feature).__name__ in _MEDIA:
+        feature.decode = False

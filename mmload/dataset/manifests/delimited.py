@@ -1,0 +1,106 @@
+"""CSV and TSV."""
+
+import array
+import csv
+import io
+import itertools
+import re
+
+import numpy as np
+
+from mmload.dataset.arrays import Integers, narrowed
+from mmload.dataset.cells import Cell, DecimalCommaCell, SemicolonCell
+from mmload.dataset.manifests.header import Header, find_header
+from mmload.dataset.manifests.rows import Rows
+from mmload.dataset.manifests.text import malformed
+from mmload.dataset.table import digest
+from mmload.errors import listed
+from mmload.plugin.registry import Registry
+
+# A cell whose comma cannot be one that groups thousands.
+_DECIMAL_COMMA = re.compile(
+    rb'[;\n][ "]*-?(?:0,\d+|\d{4,},\d+|\d+,(?:\d\d?|\d{4,}))[ "]*(?:[;\n]|$)'
+)
+_BYTES_JUDGED = 2**20
+_PIECE = 2**24
+
+
+class DelimitedRows(Rows):
+    """A file's text, and where each row starts. Every row is checked when the file is opened."""
+
+    def __init__(self, text: bytes, url: str, is_tsv: bool, registry: Registry) -> None:
+        header = find_header(text, url, is_tsv, registry)
+        self._text = text
+        self._dialect = header.dialect
+        self._names = header.names
+        self._starts = _line_starts(text)[_first_lines(text, url, header)]
+        self._cell = Cell
+        if header.dialect.delimiter == ";":
+            has_commas = _DECIMAL_COMMA.search(text, 0, _BYTES_JUDGED)
+            self._cell = DecimalCommaCell if has_commas else SemicolonCell
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def __getitem__(self, number: int) -> dict[str, Cell]:
+        lines = io.BytesIO(self._text)  # It shares the bytes.
+        lines.seek(self._starts.item(number))
+        cells = next(self._dialect.reader(map(bytes.decode, lines)))
+        row = dict(zip(self._names, map(self._cell, cells), strict=False))
+        row.pop("", None)
+        return row
+
+    def fingerprint(self) -> str:
+        return digest(self._text)
+
+
+def _first_lines(text: bytes, url: str, header: Header) -> Integers:
+    """Check each row, and return the number of its first line, from 0."""
+    above = header.line - 1
+    reader = header.dialect.reader(
+        map(bytes.decode, itertools.islice(io.BytesIO(text), above, None))
+    )
+    width, firsts, read = len(header.names), array.array("q"), 0
+    try:
+        header_row, read = next(reader), reader.line_num
+        repeated = header_row if width > 1 else None  # Files that were joined end to end have it.
+        for row in reader:
+            if len(row) == width and row[0].strip():
+                if row != repeated:
+                    firsts.append(read)
+            elif "".join(row).strip() and row != repeated:
+                if len(row) < width or "".join(row[width:]).strip():
+                    raise malformed(url, above + read + 1, _wrong_width(row, header))
+                firsts.append(read)
+            read = reader.line_num
+    except csv.Error as error:
+        raise malformed(
+            url,
+            above + read + 1,
+            f"a quote in this row is not closed at the end of its cell ({error}). Close it, and "
+            'write a quote inside a quoted cell as "".',
+        ) from error
+    return np.frombuffer(firsts, np.int64) + above
+
+
+def _wrong_width(row: list[str], header: Header) -> str:
+    delimiter = header.dialect.delimiter
+    if len(row) < len(header.names):
+        remedy = f"Complete the row: an empty cell needs its {delimiter!r} too."
+    elif header.dialect.quoted:
+        remedy = f"Put quotes around a cell that has {delimiter!r} in it."
+    else:
+        remedy = "A cell of a TSV file cannot have a tab in it."
+    return (
+        f"the row has {len(row)} cell{'s' * (len(row) != 1)}, but the header on line {header.line} "
+        f"has {len(header.names)} ({listed(header.names)}). {remedy}"
+    )
+
+
+def _line_starts(text: bytes) -> Integers:
+    codes = np.frombuffer(text, np.uint8)
+    starts = [
+        np.flatnonzero(codes[start : start + _PIECE] == ord("\n")) + (start + 1)
+        for start in range(0, len(codes), _PIECE)
+    ]
+    return narrowed(np.concatenate([[0], *starts]))

@@ -1,0 +1,164 @@
+"""JSON and JSON Lines."""
+
+import array
+import json
+import re
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from mmload.dataset.arrays import narrowed
+from mmload.dataset.manifests.rows import Rows
+from mmload.dataset.manifests.text import malformed
+from mmload.dataset.table import digest
+from mmload.errors import DatasetError, listed, shown
+
+_SPACE = re.compile(r"[ \t\n]*")
+_AFTER_ITEM = re.compile(r"[ \t\n]*(,?)[ \t\n]*")
+_LIST_OF_OBJECTS = re.compile(r"\[[ \t\n]*\{")
+_DECODER = json.JSONDecoder()
+
+Bounds: TypeAlias = "array.array[int]"  # The start and the stop of each row in turn.
+
+
+class NoRowsError(DatasetError):
+    """The file is JSON, but not in the shape of a manifest."""
+
+
+class JsonRows(Rows):
+    """A file's text, and where each row lies. Every row is checked when the file is opened.
+
+    The rows are a list, one such list inside an object, or objects that follow each other. The
+    content decides, since many tools save JSON Lines as `.json`.
+    """
+
+    def __init__(self, text: bytes, url: str, is_lines: bool) -> None:
+        self._text = text
+        self._bounds = narrowed(np.frombuffer(_Scan(text, url).rows(is_lines), np.int64))
+
+    def __len__(self) -> int:
+        return len(self._bounds) // 2
+
+    def __getitem__(self, number: int) -> dict[str, Any]:
+        start, stop = self._bounds.item(2 * number), self._bounds.item(2 * number + 1)
+        row: dict[str, Any] = _DECODER.raw_decode(self._text[start:stop].decode())[0]
+        return row
+
+    def fingerprint(self) -> str:
+        return digest(self._text)
+
+
+class _Scan:
+    """Walks the outer levels of a document, so that only one row at a time becomes objects."""
+
+    def __init__(self, text: bytes, url: str) -> None:
+        # JSON's syntax is ASCII, so this changes no structure, and makes positions those of bytes.
+        self._text = text.decode("latin-1")
+        self._url = url
+        self._at = 0
+
+    def rows(self, is_lines: bool) -> Bounds:
+        if self._peek() == "[":
+            bounds = self._list()
+            if self._peek():
+                raise self._fault("more follows the list of rows. Make them all one list.")
+            return bounds
+        if self._peek() == "{" and not is_lines:
+            lists = self._lists_in_object()
+            if not self._peek():
+                return self._only_one(lists)
+            self._at = 0
+        self._peek()
+        return self._objects(in_list=False)
+
+    def _list(self) -> Bounds:
+        self._expect("[")
+        self._peek()
+        bounds = self._objects(in_list=True)
+        self._expect("]")
+        return bounds
+
+    def _objects(self, in_list: bool) -> Bounds:
+        bounds, text, at = array.array("q"), self._text, self._at
+        decode, after_item = _DECODER.raw_decode, _AFTER_ITEM.match
+        try:
+            while at < len(text) and not (in_list and text[at] == "]"):
+                row, stop = decode(text, at)
+                if type(row) is not dict:
+                    self._at = at
+                    raise self._no_object(row, is_first=not bounds)
+                bounds.append(at)
+                bounds.append(stop)
+                gap = after_item(text, stop)
+                assert gap
+                at = gap.end()
+                if in_list and not gap[1]:
+                    break
+        except (ValueError, RecursionError) as error:
+            # A line that is cut short shows only on the next one, so name the row's own.
+            self._at = getattr(error, "pos", at) if in_list else at
+            raise self._invalid(error) from error
+        self._at = at
+        return bounds
+
+    def _lists_in_object(self) -> dict[str, Bounds]:
+        lists = {}
+        self._expect("{")
+        while self._peek() != "}":
+            start = self._at
+            self._value()
+            name = str(json.loads(self._text[start : self._at].encode("latin-1")))
+            self._expect(":")
+            self._peek()
+            if _LIST_OF_OBJECTS.match(self._text, self._at):
+                lists[name] = self._list()
+            else:
+                self._value()
+            if self._peek() != "}":
+                self._expect(",")
+        self._expect("}")
+        return lists
+
+    def _only_one(self, lists: dict[str, Bounds]) -> Bounds:
+        if len(lists) == 1:
+            return next(iter(lists.values()))
+        has = f"several lists of rows ({listed(lists)})" if lists else "an object without rows"
+        raise NoRowsError(
+            f"{shown(self._url)} holds {has}. A JSON manifest is a list of objects, or has one "
+            "such list. Load the file yourself, and pass Dataset the rows that you want."
+        )
+
+    def _peek(self) -> str:
+        """Move to the next character that is no space, and return it."""
+        space = _SPACE.match(self._text, self._at)
+        assert space
+        self._at = space.end()
+        return self._text[self._at : self._at + 1]
+
+    def _expect(self, character: str) -> None:
+        if (found := self._peek()) != character:
+            wanted = "',' or ']'" if character == "]" else repr(character)
+            cause = "Correct the JSON." if found else "The file is cut short."
+            raise self._fault(f"{wanted} is missing. {cause}")
+        self._at += 1
+
+    def _value(self) -> None:
+        try:
+            self._at = _DECODER.raw_decode(self._text, self._at)[1]
+        except (ValueError, RecursionError) as error:
+            self._at = getattr(error, "pos", self._at)
+            raise self._invalid(error) from error
+
+    def _no_object(self, row: Any, is_first: bool) -> DatasetError:
+        problem = f'a row must be an object, as in {{"path": "a.jpg"}}, not a {type(row).__name__}.'
+        return NoRowsError(*self._fault(problem).args) if is_first else self._fault(problem)
+
+    def _invalid(self, error: Exception) -> DatasetError:
+        reason = str(getattr(error, "msg", error)).removesuffix(" at")
+        found = self._text[self._at : self._at + 40].partition("\n")[0].partition("?")[0]
+        near = shown(found.encode("latin-1").decode(errors="replace"))
+        place = f"at {near!r}" if self._at < len(self._text) else "at the end of the file"
+        return self._fault(f"this is not valid JSON ({reason}), {place}. Correct or remove it.")
+
+    def _fault(self, problem: str) -> DatasetError:
+        return malformed(self._url, self._text.count("\n", 0, self._at) + 1, problem)

@@ -1,0 +1,151 @@
+"""Parquet.
+
+The format gives no access to one row: a column is compressed a row group at a time. So small
+columns are read whole at first use, and stay in memory as Arrow arrays. Large ones, such as
+embedded media, are unpacked to disk by `unpacked`, each row group once.
+"""
+
+import bisect
+import contextlib
+import itertools
+import threading
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from mmload.dataset.manifests import unpacked
+from mmload.dataset.manifests.rows import Rows
+from mmload.dataset.table import digest
+from mmload.errors import DatasetError, needing_extra, shown
+from mmload.plugin.adapter import Entry
+from mmload.storage.file import open_file
+from mmload.storage.storage import Storage
+
+with needing_extra("parquet"):
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+_LARGE_CELL = 1024  # Bytes, on average.
+_ROWS_AT_ONCE = 16
+_BUFFER = 2**20
+_BYTES_HASHED = 2**16  # At each end. The footer has the sizes and statistics of the columns.
+
+
+class ParquetRows(Rows):
+    """Opening reads only the file's two ends, and a cell is made when it is asked for."""
+
+    def __init__(self, storage: Storage, entry: Entry) -> None:
+        self._storage = storage
+        self._entry = entry
+        with self._reading(storage) as file:
+            groups = [file.metadata.row_group(n) for n in range(file.num_row_groups)]
+            self._first_rows = list(itertools.accumulate((g.num_rows for g in groups), initial=0))
+            self._is_large = {
+                field.name: _has_bytes(field.type)
+                or _size(field.name, groups) > _LARGE_CELL * len(self)
+                for field in file.schema_arrow
+            }
+            if len(self._is_large) < len(file.schema_arrow):
+                raise DatasetError(f"{shown(entry.url)} has two columns of one name. Rename one.")
+        self._fingerprint = digest(entry.size, *_ends(storage, entry))
+        self._begin_empty()
+
+    def _begin_empty(self) -> None:
+        self._lock = threading.Lock()
+        self._small_columns: dict[str, Any] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_lock": None, "_small_columns": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._begin_empty()
+
+    def __len__(self) -> int:
+        return self._first_rows[-1]
+
+    def __getitem__(self, number: int) -> Mapping[str, Any]:
+        return _Row(self, number)
+
+    def fingerprint(self) -> str:
+        return self._fingerprint
+
+    def _cell(self, column: str, number: int) -> Any:
+        if not self._is_large[column]:
+            return self._small(column)[number].as_py()
+        group = bisect.bisect_right(self._first_rows, number) - 1
+        row = number - self._first_rows[group]
+        entry = self._entry._replace(version=f"{self._entry.version} {self._fingerprint}")
+        return unpacked.cell(entry, group, column, row, lambda: self._batches(group, column))
+
+    def _small(self, column: str) -> Any:
+        with self._lock:
+            if column not in self._small_columns:
+                with self._storage.briefly() as storage, self._reading(storage) as file:
+                    self._small_columns[column] = file.read([column], use_threads=False)[column]
+            return self._small_columns[column]
+
+    def _batches(self, group: int, column: str) -> Iterator[Any]:
+        with self._storage.briefly() as storage, self._reading(storage) as file:
+            for batch in file.iter_batches(_ROWS_AT_ONCE, [group], [column], use_threads=False):
+                yield batch.select([column])
+
+    @contextlib.contextmanager
+    def _reading(self, storage: Storage) -> Iterator[Any]:
+        # Arrow asks for the ranges that it needs, and reading ahead would fetch other columns.
+        buffered: Any = open_file(storage, self._entry)
+        try:
+            yield pq.ParquetFile(
+                buffered.detach(),
+                buffer_size=_BUFFER,
+                pre_buffer=False,
+                page_checksum_verification=True,
+            )
+        except (pa.ArrowException, OSError) as error:
+            raise DatasetError(
+                f"{shown(self._entry.url)} is cut short, damaged or not Parquet: "
+                f"{shown(str(error).strip().rstrip('.'))}. Fetch or make it again."
+            ) from error
+
+
+class _Row(Mapping[str, Any]):
+    """A row that reads only the columns asked for, each once."""
+
+    def __init__(self, rows: ParquetRows, number: int) -> None:
+        self._rows = rows
+        self._number = number
+        self._cells: dict[str, Any] = {}
+
+    def __getitem__(self, column: str) -> Any:
+        if column not in self._cells:
+            self._cells[column] = self._rows._cell(column, self._number)
+        return self._cells[column]
+
+    def __contains__(self, column: object) -> bool:
+        return column in self._rows._is_large
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows._is_large)
+
+    def __len__(self) -> int:
+        return len(self._rows._is_large)
+
+
+def _has_bytes(kind: Any) -> bool:
+    inner = (kind.field(number).type for number in range(kind.num_fields))
+    return kind in (pa.binary(), pa.large_binary(), pa.binary_view()) or any(map(_has_bytes, inner))
+
+
+def _size(column: str, groups: list[Any]) -> int:
+    chunks = (group.column(number) for group in groups for number in range(group.num_columns))
+    return sum(
+        chunk.total_uncompressed_size
+        for chunk in chunks
+        if f"{chunk.path_in_schema}.".startswith(f"{column}.")
+    )
+
+
+def _ends(storage: Storage, entry: Entry) -> tuple[bytes, bytes]:
+    file = open_file(storage, entry)
+    head = file.read(_BYTES_HASHED)
+    file.seek(max(0, (entry.size or 0) - _BYTES_HASHED))
+    return head, file.read(_BYTES_HASHED)

@@ -1,0 +1,78 @@
+"""Samples that are the rows of one or more manifests."""
+
+import bisect
+import contextlib
+import itertools
+from collections.abc import Sequence
+
+from mmload.dataset.manifests.delimited import DelimitedRows
+from mmload.dataset.manifests.formats import format_of
+from mmload.dataset.manifests.json_rows import JsonRows
+from mmload.dataset.manifests.rows import Rows
+from mmload.dataset.manifests.text import read_text
+from mmload.dataset.rows import key_of
+from mmload.dataset.table import Record, Table, digest
+from mmload.errors import DatasetError, listed
+from mmload.pipeline.pipeline import Pipeline
+from mmload.plugin.adapter import Entry
+from mmload.storage import urls
+from mmload.storage.storage import Storage
+
+# Checking rows holds the GIL, so more threads only help while they wait for a network.
+_REMOTE_READS = 16
+
+
+class ManifestTable(Table):
+    """The rows of each manifest in turn, numbered through."""
+
+    def __init__(
+        self, manifests: Sequence[tuple[Entry, Rows]], root: str | None, key: str | None
+    ) -> None:
+        """Without a `root`, each manifest's paths are relative to its own folder."""
+        self._manifests = [
+            (rows, entry.url, root or urls.parent(entry.url)) for entry, rows in manifests
+        ]
+        self._key = key
+        counts = (len(rows) for _, rows in manifests)
+        self._first_rows = list(itertools.accumulate(counts, initial=0))
+        if not len(self):
+            raise DatasetError(f"There are no rows in: {listed(e.url for e, _ in manifests)}.")
+        for first in self._first_rows:  # Report a missing key column at once.
+            if key is not None and first < len(self):
+                self.record(first)
+
+    def __len__(self) -> int:
+        return self._first_rows[-1]
+
+    def record(self, number: int) -> Record:
+        position = bisect.bisect_right(self._first_rows, number) - 1
+        rows, url, root = self._manifests[position]
+        row = rows[number - self._first_rows[position]]
+        return Record(key_of(row, number, self._key, url), row, url, root)
+
+    def fingerprint(self) -> str:
+        contents = (rows.fingerprint() for rows, _, _ in self._manifests)
+        return digest("manifests", self._first_rows, *contents)
+
+
+def read_all(storage: Storage, entries: Sequence[Entry], encoding: str | None) -> list[Rows]:
+    if len(entries) == 1 or storage.is_local(entries[0].url):
+        return [read(storage, entry, encoding) for entry in entries]
+    reading = Pipeline(entries, stall_warning=None).map(
+        lambda entry: read(storage, entry, encoding), concurrency=_REMOTE_READS, name="read"
+    )
+    with contextlib.closing(iter(reading)) as rows:
+        return list(rows)
+
+
+def read(storage: Storage, entry: Entry, encoding: str | None) -> Rows:
+    """Open a manifest whose size is known."""
+    format = format_of(entry.url)
+    if format == "Parquet":
+        from mmload.dataset.manifests.parquet import ParquetRows
+
+        return ParquetRows(storage, entry)
+    text = read_text(storage, entry, encoding)
+    if format in ("CSV", "TSV"):
+        return DelimitedRows(text, entry.url, format == "TSV", storage.registry)
+    return JsonRows(text, entry.url, is_lines=format == "JSON Lines")

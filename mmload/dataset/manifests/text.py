@@ -1,0 +1,64 @@
+"""The text of a manifest, in the one form that its readers work on."""
+
+import codecs
+import gzip
+import io
+import zlib
+
+from mmload.dataset.manifests.formats import is_gzipped
+from mmload.errors import DatasetError, shown
+from mmload.plugin.adapter import Entry
+from mmload.storage.file import open_file
+from mmload.storage.storage import Storage
+
+_PIECE = 2**22
+
+
+def checked_encoding(encoding: str | None) -> str | None:
+    try:
+        return encoding and codecs.lookup(encoding).name
+    except LookupError as error:
+        raise ValueError(f"encoding={encoding!r} is unknown. Try 'utf-16' or 'cp1252'.") from error
+
+
+def read_text(storage: Storage, entry: Entry, encoding: str | None) -> bytes:
+    """Return a file as UTF-8 with `\\n` line ends and no BOM.
+
+    It stays bytes, because one emoji would make a `str` of the whole file four times as large.
+    """
+    file = open_file(storage, entry)
+    read = gzip.GzipFile(fileobj=file).read if is_gzipped(entry.url) else file.read
+    encoding = encoding or "utf-8"
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
+    text = io.BytesIO()
+    try:
+        while True:
+            piece = read(_PIECE)
+            decoded = decoder.decode(piece, final=not piece)
+            text.write((decoded if text.tell() else decoded.lstrip("\ufeff")).encode())
+            if not piece:
+                break
+    except UnicodeError as error:
+        before = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
+        line = text.getvalue().count(b"\n") + before.count(b"\n") + 1
+        raise _wrong_encoding(entry.url, line, encoding) from error
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise DatasetError(
+            f"{shown(entry.url)} cannot be unpacked: {error}. Fetch or make it again."
+        ) from error
+    if b"\0" in (result := text.getvalue())[:4]:  # UTF-16 without a BOM is valid UTF-8.
+        raise _wrong_encoding(entry.url, 1, encoding)
+    return result
+
+
+def malformed(url: str, line: int, problem: str) -> DatasetError:
+    return DatasetError(f"{shown(url)}, line {line}: {problem}")
+
+
+def _wrong_encoding(url: str, line: int, encoding: str) -> DatasetError:
+    return malformed(
+        url,
+        line,
+        f"the text is not {encoding.upper()}. Save it as UTF-8, or give Dataset its encoding, "
+        "as in encoding='cp1252' or encoding='utf-16'.",
+    )

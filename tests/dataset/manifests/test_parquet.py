@@ -1,0 +1,91 @@
+"""Parquet."""
+
+import pickle
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import mmload
+from tests.making import jpeg, load_all, run_script, write_files
+
+ROWS = [{"n": n, "data": bytes([n]) * 100, "tags": ["a"] * (n % 2)} for n in range(50)]
+
+
+def write(path, rows=ROWS, **options):
+    pq.write_table(pa.Table.from_pylist(rows), path, row_group_size=20, **options)
+    return path
+
+
+def test_rows_come_back_in_any_order(tmp_path):
+    dataset = mmload.Dataset(write(tmp_path / "m.parquet"))
+    order = [49, 0, 20, 19, 37, 1]
+    assert [dict(dataset[n]) for n in order] == [ROWS[n] for n in order]
+
+
+def test_media_is_embedded_or_named(tmp_path):
+    write_files(tmp_path, {"a.jpg": jpeg()})
+    cells = [{"bytes": jpeg(), "path": None}, {"bytes": None, "path": "a.jpg"}]
+    cells += [{"bytes": None, "path": None}, None]
+    path = write(tmp_path / "m.parquet", [{"image": cell} for cell in cells])
+    batch = load_all(path, {"x": mmload.Image(size=8, optional=True)})
+    assert batch["x_present"].tolist() == [True, True, False, False]
+    assert batch["x"][0].equal(batch["x"][1])
+
+
+def test_a_folder_of_files_is_one_manifest(tmp_path):
+    write(tmp_path / "1.parquet", ROWS[2:]), write(tmp_path / "0.parquet", ROWS[:2])
+    write_files(tmp_path, {"_SUCCESS": "", "README.md": ""})
+    assert load_all(tmp_path, {"n": mmload.Value()})["n"].tolist() == list(range(50))
+
+
+def test_a_row_group_is_decoded_once(tmp_path):
+    dataset = mmload.Dataset(path := write(tmp_path / "m.parquet"))
+    assert dataset[0]["data"] == ROWS[0]["data"]
+    path.unlink()
+    assert dataset[19]["data"] == ROWS[19]["data"]
+
+
+def test_media_that_no_one_asks_for_is_not_unpacked(tmp_path, cache_folder):
+    dataset = mmload.Dataset(write(tmp_path / "m.parquet")).filter(lambda row: row["n"] < 3)
+    assert load_all(dataset, {"n": mmload.Value()})["n"].tolist() == [0, 1, 2]
+    assert not list(cache_folder.rglob("*.arrow"))
+
+
+def test_an_unpacked_file_that_was_cut_is_made_again(tmp_path, cache_folder):
+    dataset = mmload.Dataset(write(tmp_path / "m.parquet"))
+    assert dataset[0]["data"]
+    (file,) = cache_folder.rglob("*.arrow")
+    file.write_bytes(file.read_bytes()[:500])
+    assert dataset[19]["data"] == ROWS[19]["data"]
+
+
+def test_a_rewritten_file_gives_its_new_rows(tmp_path):
+    assert mmload.Dataset(write(tmp_path / "m.parquet"))[0]["data"]
+    assert mmload.Dataset(write(tmp_path / "m.parquet", ROWS[::-1]))[0]["data"] == ROWS[-1]["data"]
+
+
+def test_a_used_data_set_pickles(tmp_path):
+    dataset = mmload.Dataset(write(tmp_path / "m.parquet"))
+    assert dict(dataset[3]) == dict(pickle.loads(pickle.dumps(dataset))[3])
+
+
+def test_a_cut_file_is_refused(tmp_path):
+    path = write(tmp_path / "m.parquet")
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(mmload.DatasetError, match=r"m\.parquet is cut short"):
+        mmload.Dataset(path)
+
+
+@pytest.mark.parametrize("column", ["n", "data"])
+def test_a_damaged_column_is_a_dataset_error(tmp_path, column):
+    path = write(tmp_path / "m.parquet", [{column: row[column]} for row in ROWS])
+    data = path.read_bytes()
+    path.write_bytes(data[:4] + b"\xff" * 40 + data[44:])
+    with pytest.raises(mmload.DatasetError, match="damaged"):
+        mmload.Dataset(path)[0][column]
+
+
+def test_without_pyarrow_the_extra_is_named(tmp_path):
+    script = "import sys, mmload; sys.modules['pyarrow'] = None; mmload.Dataset(sys.argv[1])"
+    assert 'pip install ".[parquet]"' in run_script(script, write(tmp_path / "m.parquet")).stderr

@@ -1,0 +1,58 @@
+"""Hugging Face data sets."""
+
+import pickle
+
+import datasets
+import pytest
+
+import mmload
+from tests.making import jpeg, load_all
+
+CELL = {"bytes": jpeg(), "path": None}
+
+
+@pytest.fixture
+def pets():
+    features = {
+        "image": datasets.Image(),
+        "more": datasets.List(datasets.Image()),
+        "label": datasets.ClassLabel(names=["cat", "dog"]),
+    }
+    columns = {"image": [CELL] * 2, "more": [[CELL]] * 2, "label": [1, 0]}
+    return datasets.Dataset.from_dict(columns, features=datasets.Features(features))
+
+
+@pytest.mark.parametrize("format", [None, "torch", "pandas"])
+def test_media_comes_undecoded(pets, format):
+    sample = mmload.Dataset(pets.with_format(format))[0]
+    assert dict(sample) == {"image": CELL, "more": [CELL], "label": 1}
+
+
+def test_fields_read_its_columns(pets):
+    batch = load_all(pets.select([1, 0]), {"x": mmload.Image("image", size=8), "y": mmload.Label()})
+    assert (batch["x"].shape, batch["y"].tolist()) == ((2, 3, 8, 8), [0, 1])
+
+
+def test_the_users_data_set_still_decodes(pets):
+    mmload.Dataset(pets)
+    assert pets[0]["image"].size == pets[0]["more"][0].size == (64, 48)
+
+
+def test_the_users_transform_gets_decoded_media(pets):
+    widths = pets.with_transform(lambda rows: {"width": [each.width for each in rows["image"]]})
+    assert mmload.Dataset(widths)[0]["width"] == 64
+
+
+def test_a_pickled_copy_has_the_class_names_and_undecoded_media(pets):
+    copy = pickle.loads(pickle.dumps(mmload.Dataset(pets)))
+    assert (copy.classes, copy[0]["image"]) == (["cat", "dog"], CELL)
+
+
+def test_a_dict_of_splits_names_them(pets):
+    with pytest.raises(mmload.DatasetError, match="splits: train, test"):
+        mmload.Dataset(datasets.DatasetDict(train=pets, test=pets))
+
+
+def test_a_streaming_data_set_is_refused(pets):
+    with pytest.raises(mmload.DatasetError, match="streaming=True"):
+        mmload.Dataset(pets.to_iterable_dataset())

@@ -1,0 +1,78 @@
+"""What fields make of the cells of a CSV file."""
+
+import pytest
+
+import mmload
+from tests.making import load_all, write_files
+
+
+@pytest.fixture
+def column(tmp_path):
+    def load(field, *cells, delimiter=","):
+        text = "".join(f"{n}{delimiter}{cell}\n" for n, cell in [("n", "x"), *enumerate(cells)])
+        x = load_all(write_files(tmp_path, {"m.csv": text}) / "m.csv", {"x": field})["x"]
+        return x if isinstance(x, list) else x.tolist()
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"), [("7", 7), (" -0.5 ", -0.5), ("1e-05", 1e-5), ("1.5E3", 1500.0), ("0", 0)]
+)
+def test_value_converts_a_plain_number(column, cell, expected):
+    (value,) = column(mmload.Value(), cell)
+    assert (value, type(value)) == (expected, type(expected))
+
+
+@pytest.mark.parametrize("cell", ["007", "null", "NA", "nan", "1_0", "12e3", "1e+999", "e+1", "-"])
+def test_value_leaves_other_cells_as_typed(column, cell):
+    assert [(each, type(each)) for each in column(mmload.Value(), cell)] == [(cell, str)]
+
+
+def test_value_converts_no_string_from_json_or_memory(tmp_path):
+    path = write_files(tmp_path, {"m.jsonl": '{"x": "7"}'}) / "m.jsonl"
+    for source in (path, [{"x": "7"}]):
+        assert load_all(source, {"x": mmload.Value()})["x"] == ["7"]
+
+
+def test_a_cell_is_still_converted_after_a_map(tmp_path):
+    dataset = mmload.Dataset(write_files(tmp_path, {"m.csv": "x\n7"}) / "m.csv")
+    renamed = dataset.map(lambda row: {"y": row["x"]})
+    assert load_all(renamed, {"y": mmload.Value()})["y"].tolist() == [7]
+
+
+def test_text_keeps_a_number_as_typed(column):
+    assert column(mmload.Text(), "1.50", "007", "null") == ["1.50", "007", "null"]
+
+
+def test_a_semicolon_file_may_have_decimal_commas(column):
+    assert column(mmload.Value(), "1,5", "1,234", "2", delimiter=";") == [1.5, 1.234, 2]
+
+
+def test_a_semicolon_file_may_have_decimal_points(column):
+    assert column(mmload.Value(), "1.5", "1.234", delimiter=";") == [1.5, 1.234]
+
+
+@pytest.mark.parametrize("cells", [["1,234"], ["1,5", "1.234"]])
+def test_a_mark_that_may_group_thousands_is_not_guessed(column, cells):
+    with pytest.raises(mmload.SampleError, match=r"may mean 1234 or 1\.234"):
+        column(mmload.Value(), *cells, delimiter=";")
+
+
+def test_a_label_may_have_a_decimal_comma(column):
+    assert column(mmload.Label(), "3,0", "4", delimiter=";") == [3, 4]
+
+
+@pytest.mark.parametrize("kind", [mmload.Value, mmload.Label, mmload.Bytes, mmload.Image])
+def test_an_empty_cell_is_a_missing_part(column, kind):
+    with pytest.raises(mmload.SampleError, match="an empty x"):
+        column(kind("x"), " ")
+
+
+def test_an_optional_field_passes_over_an_empty_cell(column):
+    assert column(mmload.Value(optional=True), "", "2") == [0, 2]
+
+
+@pytest.mark.parametrize(("optional", "expected"), [(False, ""), (True, None)])
+def test_an_empty_cell_is_text_unless_that_is_optional(column, optional, expected):
+    assert column(mmload.Text(optional=optional), "", "a") == [expected, "a"]
