@@ -21,17 +21,21 @@ _TS_PACKETS = ((188, 0), (192, 4), (204, 0))  # A packet's size, and where its s
 
 
 @contextlib.contextmanager
-def opened(data: bytes) -> Iterator["InputContainer"]:
+def opened(data: bytes, *, trust_mp4: bool = False) -> Iterator["InputContainer"]:
     """Give a PyAV container over a file's bytes, and close it on every path.
 
     It follows no playlist and opens no other file. Tags that are not UTF-8 do no harm.
+
+    FFmpeg decodes a little of every track to describe it. With `trust_mp4`, an MP4's header has to
+    do: opening takes a quarter of the time, and what only a decoder knows is missing until it runs.
     """
     import av
 
+    options = _SAFE | ({"codec_whitelist": "none"} if trust_mp4 and data[4:8] == b"ftyp" else {})
     with av.open(
-        io.BytesIO(data), "r", container_options=dict(_SAFE), metadata_errors="ignore"
-    ) as container:
-        yield container
+        io.BytesIO(data), "r", container_options=options, metadata_errors="ignore"
+    ) as file:
+        yield file
 
 
 def check_whole(data: bytes) -> None:

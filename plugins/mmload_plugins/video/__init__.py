@@ -1,0 +1,34 @@
+"""Video, through PyAV. The modules that import it are loaded when the first file is probed."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import mmload
+
+_COMMON = ("mp4", "m4v", "mov", "mkv", "webm", "avi", "ts", "mts", "m2ts")
+_OTHERS = ("3gp", "mpg", "mpeg", "flv", "wmv", "ogv")
+
+
+@mmload.hookimpl
+def mmload_decoders() -> list[mmload.Decoder]:
+    return [
+        mmload.Decoder(
+            name="video",
+            modality="video",
+            extensions=_COMMON + _OTHERS,
+            probe=_probe,
+            decode=_decode,
+        )
+    ]
+
+
+def _probe(data: bytes) -> mmload.MediaInfo | None:
+    from mmload_plugins.video.probing import probe
+
+    return probe(data)
+
+
+def _decode(data: bytes, request: mmload.Request) -> Iterable[Any]:
+    from mmload_plugins.video.reading import decode
+
+    return decode(data, request)

@@ -1,0 +1,51 @@
+"""A file's video track: finding it, and running its decoder."""
+
+from collections.abc import Iterable, Iterator
+from typing import TypeAlias
+
+import av
+from av.container import InputContainer
+from av.stream import Discard, Disposition
+
+Packet: TypeAlias = "av.Packet[av.VideoStream]"
+
+_STILLS = Disposition.attached_pic | Disposition.timed_thumbnails
+
+
+def track_of(container: InputContainer, index: int | None = None) -> av.VideoStream:
+    """Return a track, by default the one a player shows, ready to decode on the calling thread."""
+    streams = container.streams
+    candidates = (streams.best("video") if index is None else streams[index], *streams.video)
+    tracks = (each for each in candidates if isinstance(each, av.VideoStream))
+    track = next((each for each in tracks if not each.disposition & _STILLS), None)
+    if track is None:
+        raise ValueError("it has no video track")
+    if track.codec_context is None:
+        raise ValueError("PyAV has no decoder for its video track")
+    for stream in streams:
+        if stream.index != track.index:
+            stream.discard = Discard.all
+    track.codec_context.thread_count = 1
+    if track.codec_context.name == "hevc":  # It would hide damage, where the others mark it.
+        track.codec_context.options = {"err_detect": "explode"}
+    return track
+
+
+def packets_of(container: InputContainer, track: av.VideoStream) -> Iterator[Packet]:
+    """Yield the packets in stored order. An empty one would end the decoding, and is left out."""
+    return (packet for packet in container.demux(track) if packet.size)
+
+
+def decoded(track: av.VideoStream, packets: Iterable[Packet]) -> Iterator[av.VideoFrame]:
+    """Yield the frames of these packets in display order, and leave the decoder ready for more."""
+    codec = track.codec_context
+    for packet in packets:
+        yield from codec.decode(packet)
+    yield from codec.decode(None)
+    codec.flush_buffers()
+
+
+def check_intact(frame: av.VideoFrame) -> None:
+    """Raise if the decoder had to make up some of the picture."""
+    if frame.is_corrupt:
+        raise ValueError("one of its frames is damaged")
