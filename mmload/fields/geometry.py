@@ -14,6 +14,8 @@ Size = tuple[int, int]
 # off the full decode at a margin of 2, just over 1 at 2.5, and 0.8 at 3.
 _REDUCTION_MARGIN = 3.0
 
+_WIDEST_FILTER = 3  # Lanczos reaches this many pixels to each side.
+
 
 class Box(NamedTuple):
     top: int
@@ -32,6 +34,37 @@ class View(NamedTuple):
     scaled: Size
     window: Box
     flip: bool
+
+
+def trimmed(view: View) -> View:
+    """Return a view with the same filtered output, that resizes less of what its window drops.
+
+    A cut leaves the filter in phase only where the edges of source and output pixels coincide.
+    """
+    crop, window = view.crop, view.window
+    top, height, rows, down = _trim(crop.height, view.scaled[0], window.top, window.height)
+    left, width, columns, across = _trim(crop.width, view.scaled[1], window.left, window.width)
+    return View(
+        Box(crop.top + top, crop.left + left, height, width),
+        (rows, columns),
+        window._replace(top=down, left=across),
+        view.flip,
+    )
+
+
+def _trim(source: int, scaled: int, start: int, length: int) -> tuple[int, int, int, int]:
+    """Return one side's new source start and length, scaled length, and window start."""
+    periods = math.gcd(source, scaled)
+    source_step, scaled_step = source // periods, scaled // periods
+    reach = math.ceil(_WIDEST_FILTER * max(1, scaled / source))
+    first = max(0, (start - reach) // scaled_step)
+    count = min(periods, math.ceil((start + length + reach) / scaled_step)) - first
+    return (
+        first * source_step,
+        count * source_step,
+        count * scaled_step,
+        start - first * scaled_step,
+    )
 
 
 class Geometry:
@@ -71,6 +104,19 @@ class Geometry:
         )
         flip = self._flip > 0 and draws.uniform() < self._flip
         return View(crop, scaled, Box(top, left, *size), flip)
+
+    def displayed_view(self, height: int, width: int, pixel_aspect: float, draws: Draws) -> View:
+        """Return the view of pixels that are displayed `pixel_aspect` times as wide as high.
+
+        If nothing asks for a resize, they stay as they are stored.
+        """
+        displayed = max(1, round(width * pixel_aspect))
+        if displayed == width or (self.size is None and self._resize is None):
+            return self.view(height, width, draws)
+        view = self.view(height, displayed, draws)
+        left = min(round(view.crop.left * width / displayed), width - 1)
+        right = round((view.crop.left + view.crop.width) * width / displayed)
+        return view._replace(crop=view.crop._replace(left=left, width=max(1, right - left)))
 
     def reduction(self, height: int, width: int, most: int = 8) -> int:
         """Return how far a decoder may shrink a picture of this size, whichever way up it is.
