@@ -1,0 +1,1 @@
+"""The video race: H.264 files into shuffled batches of random clips."""
