@@ -8,6 +8,10 @@ from mmload.errors import SampleError
 # No leading zeros, and no exponent as in `12e3`: such cells are identifiers.
 _WHOLE = re.compile(r"-?(?:0|[1-9][0-9]{0,30})")
 _FRACTION = re.compile(r"-?(?:0|[1-9][0-9]*)?(?:\.[0-9]+(?:[eE][+-]?[0-9]+)?|[eE][+-][0-9]+)")
+# With both marks, it is clear which one groups thousands.
+_GROUPED = re.compile(
+    r"(-?[1-9][0-9]{0,2}([,. \xa0\u202f])[0-9]{3}(?:\2[0-9]{3})*)(?!\2)[.,]([0-9]+)"
+)
 _THOUSANDS_OR_FRACTION = re.compile(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
@@ -35,7 +39,7 @@ class SemicolonCell(Cell):
                 f"{text!r} may mean {whole} or {fraction} in a file with semicolons. "
                 f"Write {whole} or {text}0."
             )
-        return _plain_number(text.replace(",", "."))
+        return _plain_number(text if _GROUPED.fullmatch(text) else text.replace(",", "."))
 
 
 class DecimalCommaCell(SemicolonCell):
@@ -48,6 +52,8 @@ class DecimalCommaCell(SemicolonCell):
 def _plain_number(text: str) -> int | float | None:
     if _WHOLE.fullmatch(text):
         return int(text)
+    if grouped := _GROUPED.fullmatch(text):
+        text = f"{grouped[1].replace(grouped[2], '')}.{grouped[3]}"
     if _FRACTION.fullmatch(text) and text.lstrip("-")[0] not in "eE":
         return number if math.isfinite(number := float(text)) else None
     return None

@@ -59,6 +59,11 @@ def test_a_mark_that_may_group_thousands_is_not_guessed(column, cells):
         column(mmload.Value(), *cells, delimiter=";")
 
 
+@pytest.mark.parametrize("cell", ["1,234.5", "1.234,5", "1\xa0234,5"])
+def test_thousands_may_be_grouped_where_a_decimal_mark_follows(column, cell):
+    assert column(mmload.Value(), cell, delimiter=";") == [1234.5]
+
+
 def test_a_label_may_have_a_decimal_comma(column):
     assert column(mmload.Label(), "3,0", "4", delimiter=";") == [3, 4]
 

@@ -70,7 +70,7 @@ def _first_lines(text: bytes, url: str, header: Header) -> Integers:
                     firsts.append(read)
             elif "".join(row).strip() and row != repeated:
                 if len(row) < width or "".join(row[width:]).strip():
-                    raise malformed(url, above + read + 1, _wrong_width(row, header))
+                    raise malformed(url, above + read + 1, _wrong_width(row, header, not firsts))
                 firsts.append(read)
             read = reader.line_num
     except csv.Error as error:
@@ -83,7 +83,7 @@ def _first_lines(text: bytes, url: str, header: Header) -> Integers:
     return np.frombuffer(firsts, np.int64) + above
 
 
-def _wrong_width(row: list[str], header: Header) -> str:
+def _wrong_width(row: list[str], header: Header, is_first: bool) -> str:
     delimiter = header.dialect.delimiter
     if len(row) < len(header.names):
         remedy = f"Complete the row: an empty cell needs its {delimiter!r} too."
@@ -91,6 +91,8 @@ def _wrong_width(row: list[str], header: Header) -> str:
         remedy = f"Put quotes around a cell that has {delimiter!r} in it."
     else:
         remedy = "A cell of a TSV file cannot have a tab in it."
+    if is_first and len(row) > len(header.names):
+        remedy += f" If line {header.line} is a title, remove it."
     return (
         f"the row has {len(row)} cell{'s' * (len(row) != 1)}, but the header on line {header.line} "
         f"has {len(header.names)} ({listed(header.names)}). {remedy}"

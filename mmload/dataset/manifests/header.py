@@ -63,6 +63,8 @@ class _Record(NamedTuple):
 def find_header(text: bytes, url: str, is_tsv: bool, registry: Registry) -> Header:
     """Return the first row that is no title, under the delimiter that suits the most rows."""
     lines = [line.decode() for line in itertools.islice(io.BytesIO(text), _LINES_JUDGED)]
+    if lines and set(lines[0]) & set(_DELIMITERS) and not any("\t" in line for line in lines):
+        is_tsv = False  # A CSV file under the wrong name.
     delimiters = "\t" if is_tsv else _DELIMITERS
     if hint := _EXCEL_HINT.fullmatch(lines[0] if lines else ""):
         delimiters, lines[0] = hint[1], "\n"

@@ -77,6 +77,10 @@ def test_a_tsv_whose_header_is_quoted_has_quoting(manifest):
     assert dict(manifest('"n"\t"text"\n1\t"a"\n', "m.tsv")[0]) == {"n": "1", "text": "a"}
 
 
+def test_a_csv_file_may_be_named_tsv(manifest):
+    assert manifest(CLEAN, "m.tsv")[0]["caption"] == "a cat"
+
+
 def test_one_column_may_have_other_delimiters_in_it(manifest):
     dataset = manifest('text\na; b\n"c, d"\ne\n')
     assert [sample["text"] for sample in dataset] == ["a; b", "c, d", "e"]
