@@ -16,7 +16,10 @@ from mmload.plugin.decoder import Decoder, MediaInfo, Request
 from mmload.plugin.hooks import hookimpl
 
 if TYPE_CHECKING:
+    from mmload.fields.audio import Audio
     from mmload.fields.image import Image
+    from mmload.fields.log_mel import LogMel
+    from mmload.fields.video import Video
     from mmload.fields.label import Label
     from mmload.fields.plain import Array, Bytes, Field, Key, Valid, Value
     from mmload.fields.text import Text
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Adapter",
     "Array",
+    "Audio",
     "Bytes",
     "Container",
     "Dataset",
@@ -37,6 +41,7 @@ __all__ = [
     "Key",
     "Label",
     "Loader",
+    "LogMel",
     "MediaInfo",
     "Member",
     "Pipeline",
@@ -46,20 +51,24 @@ __all__ = [
     "Text",
     "Valid",
     "Value",
+    "Video",
     "hookimpl",
 ]
 
 _NEEDS_TORCH = {
     "Array": "fields.plain",
+    "Audio": "fields.audio",
     "Bytes": "fields.plain",
     "Field": "fields.plain",
     "Image": "fields.image",
     "Key": "fields.plain",
     "Label": "fields.label",
     "Loader": "loader.loader",
+    "LogMel": "fields.log_mel",
     "Text": "fields.text",
     "Valid": "fields.plain",
     "Value": "fields.plain",
+    "Video": "fields.video",
 }
 
 if not TYPE_CHECKING:  # Hidden from type checkers, which would otherwise accept any name.
