@@ -1,0 +1,49 @@
+"""Sound files, and the sound tracks of videos.
+
+Plain PCM, FLAC and MP3 are taken apart here, because their structure gives an exact length and any
+window without decoding the rest. FFmpeg demuxes everything else. soundfile is never required for
+these: it speeds up MP3, and adds the formats that FFmpeg is not allowed.
+"""
+
+from typing import Protocol
+
+import mmload
+from mmload_plugins.audio import flac, mp3, pcm, sndfile, track
+from mmload_plugins.audio.samples import Samples
+
+_SOUNDS = "wav wave rf64 w64 aif aiff aifc au caf sph flac mp3 mp2 ogg oga opus aac m4a m4b mka wma"
+_VIDEOS = "mp4 m4v mov 3gp mkv webm avi ts mts m2ts mpg mpeg flv wmv ogv"
+
+
+class _Reader(Protocol):
+    """What each format's `probe` leaves in `MediaInfo.state`."""
+
+    def read(self, data: bytes, first: int, stop: int | None) -> Samples:
+        """Return the samples from `first` up to `stop`, or up to the end if that comes sooner."""
+
+
+def probe(data: bytes) -> mmload.MediaInfo | None:
+    """Describe a sound, and raise if it is cut short: a window alone would not show that."""
+    for format in (pcm, flac, mp3, sndfile, track):
+        info: mmload.MediaInfo | None = format.probe(data)
+        if info:
+            return info
+    return None
+
+
+def decode(data: bytes, request: mmload.Request) -> tuple[Samples, int]:
+    reader: _Reader = request.info.state
+    return reader.read(data, *request.window), int(request.info.rate)
+
+
+@mmload.hookimpl
+def mmload_decoders() -> list[mmload.Decoder]:
+    return [
+        mmload.Decoder(
+            name="audio",
+            modality="audio",
+            extensions=f"{_SOUNDS} {_VIDEOS}".split(),
+            probe=probe,
+            decode=decode,
+        )
+    ]

@@ -1,0 +1,70 @@
+"""libsndfile, for its fast MP3 decoder and for rare formats such as NIST SPHERE."""
+
+import functools
+import io
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import mmload
+from mmload_plugins.audio.samples import Samples, silence
+
+_MAGIC = (b"NIST_1A", b"RIFX", b"Creative Voice File")
+
+
+class _Reader(NamedTuple):
+    frames: int
+
+    def read(self, data: bytes, first: int, stop: int | None) -> Samples:
+        stop = self.frames if stop is None else min(stop, self.frames)
+        with _file_type()(io.BytesIO(data)) as file:
+            if first >= stop:
+                return silence(0, file.channels)
+            return _read(file, stop)[first:]  # Some of these formats cannot seek.
+
+
+def probe(data: bytes) -> mmload.MediaInfo | None:
+    if not data.startswith(_MAGIC):
+        return None
+    with _file_type()(io.BytesIO(data)) as file:
+        return mmload.MediaInfo(
+            frames=file.frames,
+            rate=file.samplerate,
+            channels=file.channels,
+            state=_Reader(file.frames),
+        )
+
+
+@functools.cache
+def is_installed() -> bool:
+    try:
+        _file_type()
+    except (ImportError, OSError):
+        return False
+    return True
+
+
+def read_start(data: bytes, frames: int) -> Samples | None:
+    """Return up to so many samples, or `None` if libsndfile cannot read them."""
+    try:
+        with _file_type()(io.BytesIO(data)) as file:
+            return _read(file, frames)
+    except RuntimeError:
+        return None
+
+
+def _read(file: Any, frames: int) -> Samples:
+    samples = np.empty((frames, file.channels), np.float32)
+    return samples[: file.buffer_read_into(samples, "float32")]
+
+
+@functools.cache
+def _file_type() -> Any:
+    import soundfile
+
+    class ForwardFile(soundfile.SoundFile):  # type: ignore[misc]
+        def seekable(self) -> bool:
+            """Stop soundfile from seeking after each read, which decodes frames again."""
+            return False
+
+    return ForwardFile
