@@ -1,0 +1,1 @@
+"""mmload against torchaudio, on sound files."""

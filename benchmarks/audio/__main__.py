@@ -1,0 +1,47 @@
+"""Race mmload and torchaudio on WAV, FLAC and MP3 files.
+
+The data set is built in a temporary folder, and removed afterwards.
+"""
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks import harness
+from benchmarks.audio import lineup
+from benchmarks.audio.build import build
+from benchmarks.audio.workload import BATCH_SIZE, AudioWorkload
+
+
+def parse_arguments() -> Namespace:
+    """Read the command line."""
+    parser = harness.argument_parser("audio", __doc__)
+    parser.add_argument(
+        "--batches",
+        type=harness.positive,
+        default=16,
+        help=f"the data set's size, in batches of {BATCH_SIZE}; on a large machine use a multiple "
+        "of the cores (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--ffmpeg",
+        type=Path,
+        metavar="LIB",
+        help="a folder with FFmpeg's shared libraries, for torchaudio, if the system has none",
+    )
+    return parser.parse_args()
+
+
+def main() -> int:
+    """Build the workload, run the race and return the exit status."""
+    arguments = parse_arguments()
+    with TemporaryDirectory(prefix="mmload-audio-") as root:
+        workload = AudioWorkload(root=Path(root), samples=arguments.batches * BATCH_SIZE)
+        build(workload)
+        contestants = lineup.contestants(ffmpeg=arguments.ffmpeg)
+        return harness.run(arguments, workload, contestants, lineup.targets())
+
+
+if __name__ == "__main__":
+    sys.exit(main())
