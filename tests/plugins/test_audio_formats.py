@@ -84,6 +84,14 @@ def test_a_seek_in_aac_lands_on_the_sample(format):
     np.testing.assert_allclose(sound(data, start=11), sound(data)[11 * 11025 :], atol=1e-4)
 
 
+def test_flac_windows_are_found_at_an_uneven_bit_rate():
+    samples = np.concatenate([noise(1), noise(20) * 0, noise(1, seed=1), noise(3) * 0, noise(0.1)])
+    data = written(samples, format="FLAC")
+    for first in range(0, len(samples), 8191):
+        window = sound(data, start=first / 16000, length=0.5)
+        np.testing.assert_array_equal(window, samples[first : first + 8000])
+
+
 def test_a_window_of_a_thin_mp3_has_its_borrowed_bits():
     data = written(noise(3, 24000), 24000, "MP3", bitrate_mode="CONSTANT", compression_level=0.99)
     np.testing.assert_allclose(sound(data, start=2.5), sound(data)[60000:], atol=1e-4)

@@ -1,6 +1,5 @@
 """FLAC. Its frames are numbered and stand alone, so bisection finds any window's."""
 
-import functools
 from typing import NamedTuple
 
 import mmload
@@ -50,9 +49,9 @@ class _Framing(NamedTuple):
             size = int.from_bytes(header[end : end + code - 5]) + 1
             end += code - 5
         end += _RATE_BYTES.get(header[2] & 15, 0)
-        table, checksum = _crc_table(0x07, 8), 0
+        checksum = 0
         for byte in header[: end + 1]:
-            checksum = table[checksum ^ byte]
+            checksum = _CRC8[checksum ^ byte]
         if checksum or not size or ones in (1, 8):
             return None
         return _Frame(offset, number * self.unit, number * self.unit + size)
@@ -89,20 +88,23 @@ class _Reader(NamedTuple):
         low = self.head if first < self.head.stop else self._around(data, first)[0]
         high = self.end if stop == self.end.first else self._around(data, stop - 1)[1]
         run = memoryview(data)[low.offset : high.offset]
-        try:
-            samples = joined(decode_run("flac", run, self.stream_info), self.channels)
-        except ValueError as error:
-            raise ValueError("it is damaged: a frame does not match its checksum") from error
+        samples = joined(decode_run("flac", run, self.stream_info), self.channels)
         if len(samples) != high.first - low.first:
-            raise ValueError("it is damaged: frames are missing or repeated")
+            raise ValueError("it is damaged: a frame is missing, or does not match its checksum")
         return samples[first - low.first : stop - low.first]
 
     def _around(self, data: bytes, sample: int) -> tuple[_Frame, _Frame]:
         """Return the frame that holds a sample, and the next."""
         low, high = self.head, self.end
         limit = high.offset  # No frame begins from here up to `high`.
+        guesses = 3  # A steady bit rate needs no more, and bisection copes with any.
         while limit - low.offset > 1 and low.stop < high.first:
-            middle = (low.offset + limit + 1) // 2 if low.stop <= sample else low.offset + 1
+            middle = (low.offset + limit + 1) // 2
+            if sample < low.stop:
+                middle = low.offset + 1
+            elif (guesses := guesses - 1) >= 0:
+                share = (sample - low.stop) / (high.first - low.first)
+                middle = low.offset + max(1, int(share * (limit - low.offset)))
             frame = self.framing.between(data, middle, low, high)
             if frame and frame.first <= sample:
                 low = frame
@@ -151,33 +153,18 @@ def _end(
     if previous and last.stop != declared and previous.stop != last.first:
         last = previous  # The other was chance, inside this one's audio or in a tag.
 
-    largest = 64 + 5 * channels * (last.stop - last.first)
-    rest = data[last.offset : last.offset + largest]
-    if _is_whole(rest, stream_info):
+    rest = data[last.offset : last.offset + 64 + 5 * channels * (last.stop - last.first)]
+    if len(decode_run("flac", rest, stream_info)) == 1:
         return _Frame(last.offset + len(rest), last.stop, last.stop)
-    table, checksum = _crc_table(0x8005, 16), 0
-    for size, byte in enumerate(rest, 1):  # A tag may follow. Only its checksum ends a frame.
-        checksum = table[checksum >> 8 ^ byte] ^ (checksum & 255) << 8
-        if not checksum and byte | rest[size - 2] and _is_whole(rest[:size], stream_info):
-            return _Frame(last.offset + size, last.stop, last.stop)
     if last.first < declared:
         raise cut_short(last.first, declared, "samples")
     raise ValueError("it is cut short in its last frame")
 
 
-def _is_whole(frame: bytes, stream_info: bytes) -> bool:
-    try:
-        return len(decode_run("flac", frame, stream_info)) == 1
-    except ValueError:
-        return False
+def _crc8(byte: int) -> int:
+    for _ in range(8):
+        byte = (byte << 1 ^ (7 if byte > 127 else 0)) & 255
+    return byte
 
 
-@functools.cache
-def _crc_table(polynomial: int, bits: int) -> list[int]:
-    table = []
-    for byte in range(256):
-        value = byte << bits - 8
-        for _ in range(8):
-            value = (value << 1 ^ (polynomial if value >> bits - 1 else 0)) & (2**bits - 1)
-        table.append(value)
-    return table
+_CRC8 = bytes(map(_crc8, range(256)))

@@ -83,11 +83,8 @@ class _Reader(NamedTuple):
             borrowed += max(1, len(frame(low)) - _OVERHEAD)
         frames = [frame(number) for number in range(low, high)]
         codec = f"mp{self.kind.layer}float"
-        try:
-            decoded = decode_run(codec, b"".join(frames))
-        except ValueError:
-            if high < len(self.offsets) or len(frames) == 1:
-                raise
+        decoded = decode_run(codec, b"".join(frames))
+        if len(decoded) == len(frames) - 1 and high == len(self.offsets):
             frames.pop()  # A tag often overwrites the end of the last one.
             decoded = decode_run(codec, b"".join(frames))
         if len(decoded) != len(frames):

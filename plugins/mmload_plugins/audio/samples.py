@@ -54,7 +54,10 @@ def joined(frames: Iterable["AudioFrame"], channels: int) -> Samples:
 
 
 def decode_run(codec: str, run: bytes | memoryview, setup: bytes = b"") -> list["AudioFrame"]:
-    """Decode consecutive frames of a bare stream in one call, checking any checksums."""
+    """Decode consecutive frames of a bare stream in one call, checking any checksums.
+
+    Bad frames are left out, and may end the run, as does a tag after it. So count the result.
+    """
     import av
 
     context: AudioCodecContext = av.CodecContext.create(codec, "r")  # type: ignore[assignment]
@@ -64,7 +67,10 @@ def decode_run(codec: str, run: bytes | memoryview, setup: bytes = b"") -> list[
         context.options = {"err_detect": "crccheck+explode"}
     packet = av.Packet(len(run))  # Not `Packet(run)`, which lacks the padding that decoders read.
     packet.update(run)  # type: ignore[arg-type]
-    return context.decode(packet)
+    try:
+        return context.decode(packet)
+    except av.InvalidDataError:
+        return []
 
 
 def after_tags(data: bytes, position: int = 0) -> int:
