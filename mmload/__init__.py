@@ -14,6 +14,7 @@ from mmload.plugin.adapter import Adapter, Entry
 from mmload.plugin.container import Container, Member
 from mmload.plugin.decoder import Decoder, MediaInfo, Request
 from mmload.plugin.hooks import hookimpl
+from mmload.storage.retry import Retry
 
 if TYPE_CHECKING:
     from mmload.fields.audio import Audio
@@ -46,6 +47,7 @@ __all__ = [
     "Member",
     "Pipeline",
     "Request",
+    "Retry",
     "SampleError",
     "StorageError",
     "Text",

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 
 _USER_INFO = re.compile(r"(?<=://)[^/]*@")
 _WEB_QUERY = re.compile(r"(https?://[^?#]*)[?#].*", re.IGNORECASE | re.DOTALL)
+_ANY_USER_INFO = re.compile(r"(?<=://)[^/\s]*@")
+_ANY_QUERY = re.compile(r"\?[^\s'\"]*=[^\s'\"]*")
 
 
 class Error(Exception):
@@ -75,6 +77,13 @@ def shown(url: str) -> str:
     """Return a URL or name as messages show it: no credentials, query or control characters."""
     url = _WEB_QUERY.sub(r"\1", _USER_INFO.sub("", url))
     return url if url.isprintable() else repr(url)[1:-1]
+
+
+def without_secrets(text: str, url: str) -> str:
+    """Return another library's message, less the credentials and queries of any URL in it."""
+    if query := url[len(_WEB_QUERY.sub(r"\1", url)) + 1 :]:
+        text = text.replace(query, "")
+    return shown(_ANY_QUERY.sub("", _ANY_USER_INFO.sub("", text)))
 
 
 def listed(names: Iterable[object], most: int = 10) -> str:

@@ -5,6 +5,8 @@ import numbers
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
+import humanfriendly
+
 T = TypeVar("T")
 
 
@@ -44,6 +46,16 @@ def positive(name: str, value: object) -> float:
     if not 0 < result < math.inf:
         raise ValueError(f"{name}={value!r} must be a finite number above 0.")
     return result
+
+
+def size(name: str, value: object) -> int:
+    """Check a number of bytes, or text such as `"8GB"` or `"512 MiB"`."""
+    if not isinstance(value, str):
+        return int(number(name, value, most=2**63))
+    try:
+        return int(humanfriendly.parse_size(value))
+    except humanfriendly.InvalidSize:
+        raise ValueError(f"{name}={value!r} is not a size such as '8GB' or 8_000_000.") from None
 
 
 def pair(name: str, value: Any, check: Callable[[str, Any], T]) -> tuple[T, T]:

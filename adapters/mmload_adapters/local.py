@@ -25,11 +25,10 @@ class LocalAdapter(mmload.Adapter):
             return mmload.Entry(url, is_folder=True)
         return mmload.Entry(url, status.st_size, _version(status))
 
-    async def list(self, url: str, depth: int | None) -> Sequence[mmload.Entry]:
-        return await asyncio.to_thread(lambda: [*_walk(url, depth, frozenset())])
-
-    async def read(self, url: str, start: int, stop: int | None, version: str | None) -> bytes:
-        return await asyncio.to_thread(self.read_blocking, url, start, stop, version)
+    async def list(
+        self, url: str, depth: int | None, token: None
+    ) -> tuple[Sequence[mmload.Entry], None]:
+        return await asyncio.to_thread(lambda: [*_walk(url, depth, frozenset())]), None
 
     def read_blocking(self, url: str, start: int, stop: int | None, version: str | None) -> bytes:
         try:
@@ -55,10 +54,14 @@ class LocalAdapter(mmload.Adapter):
         finally:
             os.close(file)
 
-    async def stream(self, url: str) -> AsyncIterator[bytes]:
+    async def stream(
+        self, url: str, start: int, stop: int | None, version: str | None
+    ) -> AsyncIterator[bytes]:
         entry = await self.stat(url)
-        for start in range(0, entry.size or 0, _PIECE):
-            yield await self.read(url, start, start + _PIECE, entry.version)
+        stop, version = (entry.size or 0) if stop is None else stop, version or entry.version
+        for first in range(start, stop, _PIECE):
+            last = min(first + _PIECE, stop)
+            yield await asyncio.to_thread(self.read_blocking, url, first, last, version)
 
 
 def _version(status: os.stat_result) -> str:

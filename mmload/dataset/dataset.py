@@ -26,7 +26,8 @@ from mmload.order.permutation import permute
 from mmload.order.seeds import derive, number_of
 from mmload.plugin.registry import Registry
 from mmload.storage import urls
-from mmload.storage.storage import Storage
+from mmload.storage.retry import Retry
+from mmload.storage.storage import Storage, checked_access
 
 Source = urls.PathLike | Iterable[urls.PathLike] | Sequence[Mapping[str, Any]]
 
@@ -38,7 +39,8 @@ class Dataset:
         source: Tar shards, loose files or manifests (CSV, TSV, JSON, JSON Lines, Parquet), as a
             path, folder, glob or brace pattern, or a list of those. Or rows: any sequence of
             mappings, such as a Hugging Face data set.
-        storage_options: Passed to the storage adapters.
+        storage_options: Those of fsspec, for S3, HTTP or another storage.
+        retry: How hard to try a remote read.
         root: For loose files, the folder that keys and classes start below. For rows, what their
             paths are relative to; by default, the manifest's folder or the working directory.
         key: Where the key ends in a file's name: at the `"first_dot"` (the default in shards) or
@@ -56,12 +58,13 @@ class Dataset:
         source: Source,
         *,
         storage_options: Mapping[str, Any] | None = None,
+        retry: Retry | None = None,
         root: urls.PathLike | None = None,
         key: str | None = None,
         encoding: str | None = None,
         plugins: Iterable[object] = (),
     ) -> None:
-        self._storage = Storage(Registry(plugins), dict(storage_options or {}))
+        self._storage = Storage(Registry(plugins), checked_access(storage_options, retry))
         root = None if root is None else urls.normalized(root)
         with self._storage.briefly() as storage:
             self._table = _open(source, storage, root, key, checked_encoding(encoding))

@@ -21,7 +21,7 @@ from mmload.storage.storage import Storage
 _log = logging.getLogger("mmload")
 
 # Walking headers holds the GIL, so more threads only help while they wait for a network.
-_LOCAL_SCANS, _REMOTE_SCANS = 2, 16
+_LOCAL_SCANS, _REMOTE_SCANS = 1, 16
 
 
 class ShardTable(Table):
@@ -37,6 +37,8 @@ class ShardTable(Table):
             self._indexes: list[ShardIndex] = list(indexes)
         self._shards = shards
         self._first_samples = list(itertools.accumulate(map(len, self._indexes), initial=0))
+        if len(self) and not all(storage.is_local(shard.url) for shard in shards):
+            self.remote_sample_size = sum(shard.size or 0 for shard in shards) / len(self)
 
     def __len__(self) -> int:
         return self._first_samples[-1]

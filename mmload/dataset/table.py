@@ -2,8 +2,10 @@
 
 import abc
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
+
+from mmload.order import sequence as order
 
 
 class Record(NamedTuple):
@@ -13,12 +15,14 @@ class Record(NamedTuple):
         parts: From a name to a `Location` in storage, or to a value such as a row's cell.
         place: The shard or manifest that holds the sample, for messages.
         root: What the paths in its cells are relative to.
+        access: Its own data set's `Access` to those files, in a mix of several.
     """
 
     key: str
     parts: Mapping[str, Any]
     place: str | None = None
     root: str = "/"
+    access: Any = None
 
 
 class Table(abc.ABC):
@@ -26,12 +30,23 @@ class Table(abc.ABC):
 
     classes: Sequence[str] = ()
 
+    #: The mean bytes of a sample, if they lie in remote shards and so are best read in runs.
+    remote_sample_size = 0.0
+
     @abc.abstractmethod
     def __len__(self) -> int: ...
 
     @abc.abstractmethod
     def record(self, number: int) -> Record:
         """Return a sample, for a number from 0 to `len(self) - 1`."""
+
+    def sequence(self, run_of: Callable[[float], int]) -> order.Sequence:
+        """Return what a loader goes through. `run_of` turns a sample size into a run's length."""
+        return order.Runs(len(self), run_of(self.remote_sample_size))
+
+    def sample(self, number: int) -> Record:
+        """Return a sample by its number in the `sequence`. Only in a mix is that another number."""
+        return self.record(number)
 
     @abc.abstractmethod
     def fingerprint(self) -> str:

@@ -15,7 +15,7 @@ class Selection(Table):
     """Some samples of a table, in any order."""
 
     def __init__(self, table: Table, numbers: Integers) -> None:
-        self.classes = table.classes
+        self.classes, self.remote_sample_size = table.classes, table.remote_sample_size
         self._table = table
         self._numbers = numbers
 
@@ -35,7 +35,7 @@ class Mapped(Table):
     def __init__(
         self, table: Table, function: Callable[[Any], Mapping[str, Any]], storage: Storage
     ) -> None:
-        self.classes = table.classes
+        self.classes, self.remote_sample_size = table.classes, table.remote_sample_size
         self._table = table
         self._function = function
         self._storage = storage

@@ -122,7 +122,9 @@ class Selector:
             or (path.endswith(".json") if json_paths else self.reads_paths)
         ):
             url = urls.resolve(record.root, path)
-            return Part(name, Location(url), extension, json_paths, url)
+            return Part(
+                name, Location(url, from_row=True, access=record.access), extension, json_paths, url
+            )
         if isinstance(cell, bytearray | memoryview):
             cell = bytes(cell)
         return Part(name, cell, extension, json_paths)

@@ -1,15 +1,18 @@
 """Makes batches out of steps, in four stages: locate, read, decode, collate."""
 
 import itertools
+import os
 import threading
 
-from mmload.dataset.table import Table
 from mmload.device.buffers import Buffers
 from mmload.errors import Error, giving_up
 from mmload.loader import collating, rows
+from mmload.loader.feed import Feed
 from mmload.loader.recipe import Recipe
 from mmload.loader.work import Chunk, Delivery, Draft, Row
-from mmload.order.plan import Step, stand_ins
+from mmload.order.plan import Step
+from mmload.storage.merging import Location
+from mmload.storage.read_ahead import ReadAhead
 from mmload.storage.storage import Storage
 
 _LARGEST_CHUNK = 32
@@ -19,29 +22,56 @@ class Assembly:
     """The work of one loop. Any thread may call a stage, each with its own chunk or draft."""
 
     def __init__(
-        self, recipe: Recipe, table: Table, storage: Storage, buffers: Buffers, threads: int
+        self,
+        recipe: Recipe,
+        feed: Feed,
+        storage: Storage,
+        buffers: Buffers,
+        *,
+        threads: int,
+        window_size: int,
     ) -> None:
-        self.cancelled = threading.Event()
         self._recipe = recipe
-        self._table = table
+        self._feed = feed
         self._storage = storage
         self._buffers = buffers
         self._threads = max(1, threads)
         self._layouts = recipe.layouts()
+        self._read_ahead = ReadAhead(storage, budget=window_size)
+        self._located_early: list[tuple[int, list[Step], list[Chunk]]] = []
+        self._cancelled = threading.Event()
 
-    def locate(self, step: Step) -> list[Chunk]:
-        """Look up each sample's parts, and share the batch out among the threads."""
-        located = [rows.locate(self._recipe, pick, self._table.record) for pick in step.picks]
-        draft = Draft(located, step.seed, self._layouts, self._buffers)
-        size = min(-(-len(located) // self._threads), _LARGEST_CHUNK)
-        numbers = range(len(located))
-        return [Chunk(draft, numbers[start : start + size]) for start in numbers[::size]]
+    def cancel(self) -> None:
+        self._cancelled.set()
+        self._read_ahead.cancel()
+
+    def chunk_size(self, batch_size: int) -> int:
+        """Return the rows in one thread's share of a batch."""
+        return min(-(-batch_size // self._threads), _LARGEST_CHUNK)
+
+    def locate_early(self, window: list[Step]) -> None:
+        """Start on the reads of the window that this loop is expected to begin with."""
+        self._located_early.append((os.getpid(), window, self.locate(window)))
+
+    def locate(self, window: list[Step]) -> list[Chunk]:
+        """Look up each sample's parts, cut the steps into chunks, and ask for the remote bytes."""
+        if self._located_early and self._located_early[0][:2] == (os.getpid(), window):
+            return self._located_early.pop()[2]
+        chunks = [chunk for step in window for chunk in self._chunks(step)]
+        remote = [self._sort_contents(chunk) for chunk in chunks]
+        if any(remote):
+            for chunk, claim in zip(chunks, self._read_ahead.expect(remote), strict=True):
+                chunk.claim = claim
+        return chunks
 
     async def read(self, chunk: Chunk) -> Chunk:
-        return chunk.holding(await self._storage.fetch(chunk.locations()))
+        remote = await self._read_ahead.take(chunk.claim) if chunk.claim else {}
+        return chunk.holding(remote | await self._storage.fetch(chunk.local))
 
     def read_now(self, chunk: Chunk) -> Chunk:
-        return chunk.holding(self._storage.fetch_now(chunk.locations()))
+        if chunk.claim:
+            return self._storage.scheduler.wait_for(self.read(chunk))
+        return chunk.holding(self._storage.fetch_now(chunk.local))
 
     def decode(self, chunk: Chunk) -> Chunk:
         def turn_to(row: Row) -> None:
@@ -59,7 +89,8 @@ class Assembly:
                     draft.failures[number] = row.error
                 if self._recipe.keeps_rows:
                     self._stand_in(draft, number)
-        return chunk.holding({})
+        chunk.fetched = {}
+        return chunk
 
     def collate(self, draft: Draft) -> Delivery:
         failures = [error for _, error in sorted(draft.failures.items())]
@@ -68,20 +99,34 @@ class Assembly:
             self._stand_in(draft, 0)
         kept = [number for number, row in enumerate(draft.rows) if not row.error]
         batch = collating.collate(self._recipe, draft, kept)
-        return Delivery(batch, good + len(failures), failures, has_stand_ins=len(kept) > good)
+        draft.release()
+        return Delivery(batch, draft.step, good + len(failures), failures, len(kept) > good)
 
-    def make_now(self, step: Step) -> Delivery:
-        """Take a step through all the stages, on the calling thread."""
-        chunks = [self.decode(self.read_now(chunk)) for chunk in self.locate(step)]
-        return self.collate(chunks[0].draft)
+    def _chunks(self, step: Step) -> list[Chunk]:
+        self._stop_if_cancelled()
+        located = [rows.locate(self._recipe, pick, self._feed.record) for pick in step.picks]
+        draft = Draft(step, located, self._layouts, self._buffers)
+        numbers, size = range(len(located)), self.chunk_size(len(located))
+        return [Chunk(draft, numbers[start : start + size]) for start in numbers[::size]]
+
+    def _sort_contents(self, chunk: Chunk) -> list[Location]:
+        """Note a chunk's local reads and the bytes that it holds, and return its remote reads."""
+        remote: list[Location] = []
+        for number in chunk.numbers:
+            for content in chunk.draft.rows[number].contents():
+                if isinstance(content, Location):
+                    (chunk.local if self._storage.is_local(content.url) else remote).append(content)
+                elif isinstance(content, bytes):
+                    chunk.nbytes += len(content)
+        return remote
 
     def _stand_in(self, draft: Draft, number: int) -> None:
         """Fill a failed row with another sample. Those that fail here count in their own rows."""
         failed = draft.rows[number]
-        candidates = stand_ins(failed.pick, len(self._table))
+        candidates = self._feed.stand_ins(failed.pick)
         for pick in itertools.islice(candidates, self._recipe.stand_in_attempts):
             self._stop_if_cancelled()
-            row = rows.locate(self._recipe, pick, self._table.record)
+            row = rows.locate(self._recipe, pick, self._feed.record)
             fetched = self._storage.fetch_now(row.locations())
             rows.decode(self._recipe, {number: row}, fetched, draft.stacks(), lambda row: None)
             if not row.error:
@@ -91,5 +136,5 @@ class Assembly:
         raise giving_up(failed.error, "No good sample was found to take its place.")
 
     def _stop_if_cancelled(self) -> None:
-        if self.cancelled.is_set() or self._storage.scheduler.closed:
+        if self._cancelled.is_set() or self._storage.scheduler.closed:
             raise Error("The loader is closed.")

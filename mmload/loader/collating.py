@@ -16,14 +16,14 @@ def collate(recipe: Recipe, draft: Draft, kept: list[int]) -> Any:
     samples = [draft.rows[number].values for number in kept]
     try:
         if recipe.collate:
-            batch = recipe.collate(samples, derive(draft.seed, 0))
+            batch = recipe.collate(samples, derive(draft.step.seed, 0))
         else:
             stacks = draft.stacks()
             if len(kept) < len(draft.rows):
                 stacks = {name: rows[kept] for name, rows in stacks.items()}
             batch = _columns(recipe, samples, stacks)
         if recipe.batch_transform:
-            batch = recipe.batch_transform(batch, draft.seed)
+            batch = recipe.batch_transform(batch, draft.step.seed)
         return map_leaves(_as_array, batch) if recipe.output == "numpy" else batch
     except Exception as error:
         error.add_note(f"While batching samples {listed(draft.rows[n].key for n in kept)}.")

@@ -17,11 +17,12 @@ from mmload.fields.base import BaseField
 from mmload.fields.plain import Valid
 from mmload.loader import running
 from mmload.loader.assembly import Assembly
+from mmload.loader.feed import Batching, Feed, IndexedFeed
 from mmload.loader.position import Position
 from mmload.loader.recipe import OnError, Output, Recipe, checked_fields, user_function
 from mmload.loader.tally import ErrorBudget, LoaderStats, Tally
 from mmload.loader.torch_threads import use_one_torch_thread
-from mmload.order.plan import Plan
+from mmload.order.plan import Place
 from mmload.pipeline.cores import usable_cores
 from mmload.pipeline.scheduler import Scheduler
 from mmload.pipeline.stats import Meters
@@ -42,6 +43,7 @@ class Loader:
         seed: With the epoch, it decides the order and all augmentation, whatever the threads.
         drop_last: Cut the samples that do not fill a batch.
         pad_last: Fill every batch with stand-ins, which a `Valid` field marks.
+        steps_per_epoch: Make an epoch this long. The next goes on where it stopped in the data.
         threads: How many decode at once. `0` does all the work in the caller, for debuggers.
         output: `"torch"` for tensors, or `"numpy"` for arrays.
         transform: `fn(sample, rng)` returns the sample, a dict. It runs after the fields.
@@ -50,6 +52,8 @@ class Loader:
         on_error: What a `SampleError` does. `"skip"` shortens the batch, and `"replace"` fills the
             row with another sample. Both log it, and count it in `stats().skipped`.
         max_error_rate: The share of a loop's samples that may fail, judged from 100 samples on.
+        run_size, window_size: Remote shards are read in runs of neighbouring samples. The runs are
+            shuffled, and then the samples within a window, which is held in memory.
         stall_warning: The seconds after which a sample that holds the loop up is logged with the
             stack, or `None` for never.
         plugins: Modules or objects with hooks, beside the installed ones and the data set's.
@@ -65,6 +69,7 @@ class Loader:
         seed: int = 0,
         drop_last: bool = False,
         pad_last: bool = False,
+        steps_per_epoch: int | None = None,
         threads: int | Literal["auto"] = "auto",
         output: Output = "torch",
         transform: Callable[..., Any] | None = None,
@@ -72,6 +77,8 @@ class Loader:
         batch_transform: Callable[..., Any] | None = None,
         on_error: OnError = "raise",
         max_error_rate: float = 0.1,
+        run_size: int | str = "2MB",
+        window_size: int | str = "512MB",
         stall_warning: float | None = 10.0,
         plugins: Iterable[object] = (),
     ) -> None:
@@ -84,14 +91,19 @@ class Loader:
             raise ValueError("Choose one of drop_last and pad_last.")
         registry = Registry((*dataset._storage.registry.plugins, *plugins))
         self._dataset = dataset
-        self._plan = Plan(
-            count=len(dataset),
+        if steps_per_epoch is not None:
+            steps_per_epoch = options.integer("steps_per_epoch", steps_per_epoch)
+        self._batching = Batching(
             batch_size=options.integer("batch_size", batch_size),
-            shuffle=shuffle,
+            shuffle=bool(shuffle),
             seed=options.integer("seed", seed, least=None),
-            drop_last=drop_last,
-            pad_last=pad_last,
+            drop_last=bool(drop_last),
+            pad_last=bool(pad_last),
+            steps_per_epoch=steps_per_epoch,
+            run_size=options.size("run_size", run_size),
+            window_size=options.size("window_size", window_size),
         )
+        self._feed: Feed = IndexedFeed(dataset._table, self._batching)
         self._max_error_rate = options.number("max_error_rate", max_error_rate, most=1)
         self._recipe = Recipe(
             fields=checked_fields(fields, registry),
@@ -103,7 +115,7 @@ class Loader:
             on_error=options.choice("on_error", on_error, get_args(OnError)),
             keeps_rows=pad_last or on_error == "replace",
             # So many random failures in a row are beyond any rate up to a half.
-            stand_in_attempts=100 if max_error_rate <= 0.5 else len(dataset),
+            stand_in_attempts=100 if max_error_rate <= 0.5 else None,
         )
         auto_threads = min(usable_cores(), _MOST_AUTO_THREADS)
         self._threads = options.integer_or_auto("threads", threads, auto=auto_threads, least=0)
@@ -114,7 +126,8 @@ class Loader:
         self._scheduler = Scheduler(prepare_thread=use_one_torch_thread)
         self._storage = dataset._storage.on(self._scheduler, registry)
         self._buffers = Buffers()
-        self._position = Position(shuffled=shuffle)
+        self._position = Position(self._feed, shuffled=shuffle)
+        self._next_assembly = self._new_assembly()
         self._meters = Meters()
         self._tally = Tally()
         self._stand_ins_are_marked = any(isinstance(field, Valid) for field in fields.values())
@@ -126,7 +139,7 @@ class Loader:
 
     @property
     def batch_size(self) -> int:
-        return self._plan.batch_size
+        return self._batching.batch_size
 
     @property
     def sampler(self) -> "_Sampler":
@@ -144,28 +157,31 @@ class Loader:
 
     def __len__(self) -> int:
         """The steps of a whole epoch."""
-        return len(self._plan)
+        return self._feed.steps_in(self.epoch)
 
     def __iter__(self) -> Generator[Any, None, None]:
         self._check_open()
-        loop = self._position.begin_loop()
-        budget = ErrorBudget(self._max_error_rate)
-        if not len(self):
-            warnings.warn(f"An epoch of {len(self._dataset)} samples has no batch.", stacklevel=2)
-            self._end_epoch(loop)
-            return
-        with contextlib.closing(self._deliveries()) as deliveries:
-            for step in range(len(self)):
-                self._check_open()
-                delivery = next(deliveries)
+        loop, start = self._position.begin_loop(), self._position.start
+        place, budget = start, ErrorBudget(self._max_error_rate)
+        with contextlib.closing(self._deliveries(start)) as deliveries:
+            for delivery in deliveries:
                 budget.spend(delivery)
-                self._tally.add(delivery)
                 if delivery.has_stand_ins:
                     self._warn_of_stand_ins()
-                if step == len(self) - 1:
+                self._tally.add(delivery)
+                self._feed.handed_over(delivery.step)
+                self._position.advance(loop, place := delivery.step.after)
+                if place.epoch != start.epoch:
                     deliveries.close()
-                    self._end_epoch(loop)
+                    yield delivery.batch
+                    return
                 yield delivery.batch
+                self._check_open()
+        # No batch was known to be the last: the feed is live, or too short for one.
+        if place.step == 0:
+            warnings.warn(f"This epoch has no batch: {self!r}.", stacklevel=2)
+        self._tally.dropped += self._feed.dropped_at(place)
+        self._position.advance(loop, self._feed.start_of(start.epoch + 1))
 
     def stats(self) -> LoaderStats:
         """Return counts and each stage's work, over all loops so far."""
@@ -183,28 +199,35 @@ class Loader:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<Loader of {len(self):,} batches of {self.batch_size}: {self._recipe.fields}>"
-
-    def _deliveries(self) -> running.Deliveries:
-        assembly = Assembly(
-            self._recipe, self._dataset._table, self._storage, self._buffers, self._threads
+        return (
+            f"<Loader of {self._dataset}, in batches of {self.batch_size}: {self._recipe.fields}>"
         )
-        steps = self._plan.steps(self.epoch)
+
+    def _new_assembly(self) -> Assembly:
+        return Assembly(
+            self._recipe,
+            self._feed,
+            self._storage,
+            self._buffers,
+            threads=self._threads,
+            window_size=self._batching.window_size,
+        )
+
+    def _deliveries(self, start: Place) -> running.Deliveries:
+        assembly, self._next_assembly = self._next_assembly, self._new_assembly()
         if not self._threads:
-            return running.in_the_caller(assembly, steps)
+            return running.in_the_caller(assembly, self._feed.windows(start))
         torch.get_num_threads()  # Settles this thread's count before the workers change theirs.
         return running.on_threads(
             assembly,
-            steps,
+            self._feed.with_head_start(start, self._next_assembly.locate_early),
             threads=self._threads,
+            batch_size=self.batch_size,
+            has_windows=self._feed.has_windows,
             scheduler=self._scheduler,
             meters=self._meters,
             stall_warning=self._stall_warning,
         )
-
-    def _end_epoch(self, loop: object) -> None:
-        self._tally.dropped += self._plan.dropped
-        self._position.end_epoch(loop)
 
     def _check_open(self) -> None:
         if self._scheduler.closed:

@@ -2,38 +2,63 @@
 
 import warnings
 
+from mmload.loader.feed import Feed
+from mmload.order.plan import Place
+
 _RESTARTS_BEFORE_WARNING = 3
 
 
 class Position:
-    """The epoch that the next loop runs. Only the consumer's thread touches it.
+    """Where the next loop starts, and how far the latest got. Only the consumer touches it.
 
-    The first loop to hand over its last batch moves it, unless `set_epoch` came in between. So an
-    abandoned loop leaves no trace, even on another that is still going.
+    The first loop to hand over its last batch moves the start, unless it was moved in between. So
+    an abandoned loop leaves no trace on the next, nor on another that is still going.
     """
 
-    def __init__(self, *, shuffled: bool) -> None:
-        self.epoch = 0
+    def __init__(self, feed: Feed, *, shuffled: bool) -> None:
+        self._feed = feed
         self._shuffled = shuffled
+        self.move_to(0)
+
+    @property
+    def epoch(self) -> int:
+        return self._start if isinstance(self._start, int) else self._start.epoch
+
+    @property
+    def start(self) -> Place:
+        return self._feed.start_of(self._start) if isinstance(self._start, int) else self._start
+
+    @property
+    def reached(self) -> Place:
+        """The place after the last batch handed over."""
+        return self._reached or self.start
+
+    def move_to(self, start: Place | int) -> None:
+        """Take a place, or an epoch whose start is worked out once the world size is known."""
+        self._start = start
+        self._reached: Place | None = None
         self._token = object()
-        self._starts = 0  # Of this epoch.
+        self._loops = 0
 
     def set_epoch(self, epoch: int) -> None:
-        self.epoch = epoch
-        self._token = object()
-        self._starts = 0
+        if epoch != self.epoch:
+            self.move_to(epoch)
+        self._loops = 0
 
     def begin_loop(self) -> object:
-        """Return the token with which this loop may end the epoch."""
-        self._starts += 1
-        if self._shuffled and self._starts == _RESTARTS_BEFORE_WARNING + 1:
+        """Return the token with which this loop may move the position."""
+        self._reached = None
+        self._loops += 1
+        if self._shuffled and self._loops == _RESTARTS_BEFORE_WARNING + 1:
             warnings.warn(
-                f"Epoch {self.epoch} was begun {self._starts} times and never finished, so each "
-                "loop got the same batches. Keep one iterator, or call set_epoch() first.",
+                f"Epoch {self.epoch} was begun {self._loops} times and never finished, so each "
+                "loop got the same batches. Keep one iterator, or use steps_per_epoch=.",
                 stacklevel=3,
             )
         return self._token
 
-    def end_epoch(self, loop: object) -> None:
+    def advance(self, loop: object, place: Place) -> None:
         if loop is self._token:
-            self.set_epoch(self.epoch + 1)
+            self._reached = place
+            if place.epoch != self.epoch:
+                self.move_to(place)

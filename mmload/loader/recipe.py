@@ -21,7 +21,7 @@ class Recipe:
 
     Attributes:
         keeps_rows: Whether a row that fails must be filled by a stand-in.
-        stand_in_attempts: How many samples are tried for one such row.
+        stand_in_attempts: How many samples are tried for one such row. `None` is all.
     """
 
     fields: dict[str, BaseField]
@@ -32,7 +32,7 @@ class Recipe:
     output: Output
     on_error: OnError
     keeps_rows: bool
-    stand_in_attempts: int
+    stand_in_attempts: int | None
 
     @functools.cached_property
     def readers(self) -> dict[str, BaseField]:

@@ -15,21 +15,29 @@ from mmload.pipeline.stats import Meters
 Deliveries = Generator[Delivery, None, None]
 
 _READS_AT_ONCE = 4  # Chunks. More than one keeps a cold or networked disk busy.
+_SAMPLES_LOCATED = 256  # Remote files are asked for once they are located, which hides latency.
+_MOST_CHUNKS_LOCATED = 64
 _BATCHES_AHEAD = 2
 
 
 def on_threads(
     assembly: Assembly,
-    steps: Iterable[Step],
+    windows: Iterable[list[Step]],
     *,
     threads: int,
+    batch_size: int,
+    has_windows: bool,
     scheduler: Scheduler,
     meters: Meters,
     stall_warning: float | None,
 ) -> Deliveries:
+    """With `has_windows`, the next window is located, and so fetched, while this one is used."""
+    located = min(_SAMPLES_LOCATED // assembly.chunk_size(batch_size), _MOST_CHUNKS_LOCATED)
     stages = [
-        Source(name="order", items=steps, buffer=1),
-        FlatMap(name="locate", function=assembly.locate, buffer=2),
+        Source(name="order", items=windows, buffer=0),
+        FlatMap(
+            name="locate", function=assembly.locate, concurrency=1 + has_windows, buffer=located
+        ),
         Map(
             name="read", function=assembly.read, concurrency=max(_READS_AT_ONCE, threads), buffer=0
         ),
@@ -43,16 +51,21 @@ def on_threads(
             yield delivery
     finally:
         run.cancel()
-        assembly.cancelled.set()
+        assembly.cancel()
 
 
 async def _whole_draft(chunk: Chunk) -> object:
     """Pass a draft on with its last chunk. Chunks keep their order, so the others are done."""
-    return chunk.draft if chunk.numbers.stop == len(chunk.draft.rows) else NOTHING
+    return chunk.draft if chunk.is_last else NOTHING
 
 
-def in_the_caller(assembly: Assembly, steps: Iterable[Step]) -> Deliveries:
-    for step in steps:
-        with one_torch_thread():
-            delivery = assembly.make_now(step)
-        yield delivery
+def in_the_caller(assembly: Assembly, windows: Iterable[list[Step]]) -> Deliveries:
+    try:
+        for chunk in (chunk for window in windows for chunk in assembly.locate(window)):
+            with one_torch_thread():
+                assembly.decode(assembly.read_now(chunk))
+                delivery = assembly.collate(chunk.draft) if chunk.is_last else None
+            if delivery:
+                yield delivery
+    finally:
+        assembly.cancel()

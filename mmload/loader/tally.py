@@ -47,6 +47,7 @@ class Tally:
         self.batches += 1
         self.samples += delivery.samples - len(delivery.failures)
         self.skipped += len(delivery.failures)
+        self.dropped += delivery.step.dropped
 
 
 class ErrorBudget:

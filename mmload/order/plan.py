@@ -1,16 +1,35 @@
-"""The steps of each epoch."""
+"""One rank's steps, from any place to the end of its epoch.
+
+A lap is one pass through the data. It is also an epoch, unless `steps_per_epoch` is set.
+"""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from mmload.order.deal import Leg
+from mmload.order.dealers import Batches, Dealer
 from mmload.order.permutation import permute
-from mmload.order.seeds import derive, number_of
+from mmload.order.seeds import derive, number_of, scramble
 
-_BLOCK = 4096  # Positions shuffled in one go, which spreads NumPy's cost per call over many steps.
-_SHUFFLE, _SAMPLE, _BATCH = map(number_of, ("shuffle", "sample", "batch"))
+_SAMPLE, _BATCH = map(number_of, ("sample", "batch"))
+
+
+class Place(NamedTuple):
+    """A point between two steps. It is the same on every rank.
+
+    Attributes:
+        step: The steps taken in this epoch.
+        legs: The steps taken in this lap, with each world size and batch size in turn.
+    """
+
+    epoch: int
+    step: int
+    lap: int
+    legs: tuple[Leg, ...]
 
 
 class Pick(NamedTuple):
@@ -22,49 +41,103 @@ class Pick(NamedTuple):
 
 
 class Step(NamedTuple):
-    """All that is needed to make one batch. It does not depend on the steps before it."""
+    """All that is needed to make one batch. It does not depend on the steps before it.
+
+    Attributes:
+        after: The place once this batch is handed over.
+        dropped: The samples that `drop_last` cuts right after it.
+    """
 
     picks: list[Pick]
     seed: int
+    after: Place
+    dropped: int = 0
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Plan:
-    """Deals `count` samples into batches."""
+    """Strings laps into epochs.
 
-    count: int
-    batch_size: int
-    shuffle: bool
+    Attributes:
+        samples: How many different samples there are, to take stand-ins from.
+        leg: This run's world size and batch size, with no steps.
+    """
+
+    dealer: Dealer
+    samples: int
     seed: int
-    drop_last: bool
+    rank: int
+    leg: Leg
     pad_last: bool
+    steps_per_epoch: int | None
 
-    @property
-    def dropped(self) -> int:
-        """The samples that `drop_last` cuts from each epoch."""
-        return self.count % self.batch_size if self.drop_last else 0
+    def steps_in(self, epoch: int) -> int:
+        """Return the steps of a whole epoch."""
+        return self.steps_per_epoch or self.dealer.share(epoch, (self.leg,), self.rank).steps
 
-    def __len__(self) -> int:
-        return -(-(self.count - self.dropped) // self.batch_size)
+    def dropped_at(self, place: Place) -> int:
+        return self.dealer.share(place.lap, self._legs_from(place), self.rank).dropped
 
-    def steps(self, epoch: int) -> Iterator[Step]:
-        sample_seed = derive(self.seed, epoch, _SAMPLE)
-        for number, samples in enumerate(self._batches(epoch)):
-            picks = [Pick(sample, derive(sample_seed ^ sample)) for sample in samples]
-            for row in range(len(picks), self.batch_size if self.pad_last else 0):
-                twin = picks[row % len(samples)]
-                picks.append(Pick(twin.sample, derive(twin.seed, row), valid=False))
-            yield Step(picks, derive(self.seed, epoch, _BATCH, number))
+    def start_of(self, epoch: int) -> Place:
+        if self.steps_per_epoch is None:
+            return Place(epoch, 0, epoch, ())
+        lap, steps = self.dealer.find(epoch * self.steps_per_epoch, self.leg)
+        return Place(epoch, 0, lap, (self.leg._replace(steps=steps),) if steps else ())
 
-    def _batches(self, epoch: int) -> Iterator[list[int]]:
-        end = self.count - self.dropped
-        block = self.batch_size * max(1, _BLOCK // self.batch_size)
-        for start in range(0, end, block):
-            samples = np.arange(start, min(start + block, end))
-            if self.shuffle:
-                samples = permute(samples, self.count, derive(self.seed, epoch, _SHUFFLE))
-            for first in range(0, len(samples), self.batch_size):
-                yield samples[first : first + self.batch_size].tolist()
+    def windows(self, place: Place) -> Iterator[list[Step]]:
+        """Yield the rest of the epoch's steps. Those in one list are best read together."""
+        epoch = place.epoch
+        while place.epoch == epoch:
+            start = place
+            for window in self._lap(place):
+                yield from [window] if self.dealer.has_windows else ([step] for step in window)
+                if (place := window[-1].after).epoch != epoch:
+                    return
+            if place == start:  # `drop_last` left this lap no step.
+                if not (self.steps_per_epoch and place.legs):
+                    return
+                place = place._replace(lap=place.lap + 1, legs=())
+
+    def _legs_from(self, place: Place) -> tuple[Leg, ...]:
+        """Return the lap's legs, the last being the one that this run goes on with."""
+        goes_on = place.legs and place.legs[-1]._replace(steps=0) == self.leg
+        return place.legs if goes_on else (*place.legs, self.leg)
+
+    def _lap(self, place: Place) -> Iterator[list[Step]]:
+        *earlier, leg = legs = self._legs_from(place)
+        share = self.dealer.share(place.lap, legs, self.rank)
+        epoch, step, lap, _ = place
+        for batches in share.batches:
+            window = []
+            picks = iter(self._picks(batches, lap))
+            for size in batches.sizes:
+                seed = derive(self.seed, lap, _BATCH, self.rank, len(legs), leg.steps)
+                step, leg = step + 1, Leg(*leg[:3], leg.steps + 1)
+                after = Place(epoch, step, lap, (*earlier, leg))
+                if ends_lap := leg.steps == share.steps:
+                    after = Place(epoch, step, lap + 1, ())
+                if step >= self.steps_per_epoch if self.steps_per_epoch else ends_lap:
+                    after = after._replace(epoch=epoch + 1, step=0)
+                rows = self._filled(list(itertools.islice(picks, size)), seed)
+                window.append(Step(rows, seed, after, share.dropped if ends_lap else 0))
+                if after.epoch != epoch:
+                    break
+            yield window
+
+    def _picks(self, batches: Batches, lap: int) -> list[Pick]:
+        samples, repeats = batches.samples.astype(np.uint64), batches.repeats.astype(np.uint64)
+        seeds = scramble(scramble(samples ^ derive(self.seed, lap, _SAMPLE)) ^ repeats)
+        return list(map(Pick, samples.tolist(), seeds.tolist()))
+
+    def _filled(self, picks: list[Pick], seed: int) -> list[Pick]:
+        picks = picks or [Pick(seed % self.samples, derive(seed), valid=False)]
+        return padded(picks, self.leg.batch_size) if self.pad_last else picks
+
+
+def padded(picks: list[Pick], size: int) -> list[Pick]:
+    """Fill a batch up with stand-ins. They repeat its own samples, and so cost no more reads."""
+    twins = zip(range(len(picks), size), itertools.cycle(picks))
+    return picks + [Pick(twin.sample, derive(twin.seed, row), valid=False) for row, twin in twins]
 
 
 def stand_ins(pick: Pick, count: int) -> Iterator[Pick]:

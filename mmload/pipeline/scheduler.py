@@ -70,6 +70,15 @@ class Scheduler:
                 self._loop_thread.start()
             return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
 
+    def call_soon(self, function: Callable[[], None]) -> None:
+        """Have the loop call a function, unless the scheduler is closed."""
+
+        async def call() -> None:
+            function()
+
+        with contextlib.suppress(Error):
+            self.spawn(call())
+
     def wait_for(self, coroutine: Coroutine[Any, Any, T]) -> T:
         """Run a coroutine on the loop and return its result. Not for the loop's own thread."""
         future = self.spawn(coroutine)

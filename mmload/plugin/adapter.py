@@ -22,22 +22,30 @@ class Entry(NamedTuple):
 class Adapter(abc.ABC):
     """Reads the URLs of some schemes.
 
-    mmload makes one instance for each event loop, and calls the async methods on that loop only.
-    Each call makes one attempt, with no retries of its own, and reports trouble by raising:
+    mmload makes one instance for each scheme and event loop, and calls the async methods on that
+    loop only. Each call makes one attempt: retries and timeouts are mmload's. It reports trouble by
+    raising:
 
-    - `FileNotFoundError` if there is no such file;
-    - `StorageError` if it no longer has the `version` asked for;
-    - any other `OSError` for the rest.
+    - `FileNotFoundError` if there is no such file, and `PermissionError` if access is denied;
+    - `StorageError` if the file no longer has the `version` asked for;
+    - `io.UnsupportedOperation` if it cannot read a range, or cannot list;
+    - any other `OSError` for what is worth another try. `ConnectionRefusedError` says that the host
+      cannot be reached at all, and an attribute `retry_after` gives the seconds to wait first.
+
+    An adapter implements `read` or `stream`, and gets the other from it. With `stream`, a slow
+    transfer does not time out, and a broken one goes on where it broke.
     """
 
+    #: The schemes of its URLs. `"*"` takes those that no other adapter has.
     schemes: ClassVar[Sequence[str]]
 
     #: Set for storage that is best read by plain calls on threads, as a disk is. mmload then uses
     #: `read_blocking`, many reads to a thread at a time, which costs far less than a task for each.
     blocking: ClassVar[bool] = False
 
-    def __init__(self, options: Mapping[str, Any]) -> None:
+    def __init__(self, scheme: str, options: Mapping[str, Any]) -> None:
         """Keep the data set's `storage_options`. Connect later, in the async methods."""
+        self.scheme = scheme
         self.options = options
 
     @abc.abstractmethod
@@ -45,23 +53,30 @@ class Adapter(abc.ABC):
         """Describe a file, with its size and version, or a folder."""
 
     @abc.abstractmethod
-    async def list(self, url: str, depth: int | None) -> Sequence[Entry]:
-        """Return the files below a folder, in any order. Hidden ones may be left out.
+    async def list(self, url: str, depth: int | None, token: Any) -> tuple[Sequence[Entry], Any]:
+        """Return a page of the files below a folder, and the token for the next page or `None`.
 
-        With a `depth`, go down that many levels, and return the last level's folders too.
+        The first call's token is `None`. Any order will do, and hidden files may be left out. With
+        a `depth`, go down that many levels, and return the last level's folders too.
         """
 
-    @abc.abstractmethod
     async def read(self, url: str, start: int, stop: int | None, version: str | None) -> bytes:
         """Return the bytes from `start` up to `stop`, or up to the end if that is `None`."""
+        return b"".join([piece async for piece in self.stream(url, start, stop, version)])
+
+    async def stream(
+        self, url: str, start: int, stop: int | None, version: str | None
+    ) -> AsyncIterator[bytes]:
+        """Yield the same bytes as they arrive. Never yield a wrong one, nor end early."""
+        yield await self.read(url, start, stop, version)
 
     def read_blocking(self, url: str, start: int, stop: int | None, version: str | None) -> bytes:
         """Do what `read` does, on any thread. Only `blocking` adapters need it."""
         raise NotImplementedError(f"{type(self).__name__} is blocking, but has no read_blocking.")
 
-    @abc.abstractmethod
-    def stream(self, url: str) -> AsyncIterator[bytes]:
-        """Yield a file from front to back, in pieces of any size."""
+    async def refresh(self) -> bool:
+        """Get new credentials after a `PermissionError`. Return whether to try once more."""
+        return False
 
     async def close(self) -> None:  # noqa: B027
         """Release connections."""

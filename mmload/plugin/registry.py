@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import pluggy
 
-from mmload.errors import DatasetError, Error, listed
+from mmload.errors import Error, listed
 from mmload.plugin import hooks
 from mmload.plugin.adapter import Adapter
 from mmload.plugin.container import Container
@@ -20,11 +20,12 @@ _RETURNS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "mmload_decoders": ("Decoder", lambda item: isinstance(item, Decoder)),
     "mmload_containers": ("Container", lambda item: isinstance(item, Container)),
     "mmload_adapters": (
-        "Adapter subclasses, each with a tuple of `schemes` and stat, list, read and stream",
+        "Adapter subclasses, each with a tuple of `schemes` and stat, list, and read or stream",
         lambda item: (
             isinstance(item, type)
             and issubclass(item, Adapter)
             and not inspect.isabstract(item)
+            and (item.read, item.stream) != (Adapter.read, Adapter.stream)
             and not isinstance(getattr(item, "schemes", ""), str)
         ),
     ),
@@ -111,13 +112,8 @@ class Registry:
     def container_for(self, extension: str) -> Container | None:
         return self._containers.get(extension)
 
-    def adapter_for(self, scheme: str) -> type[Adapter]:
-        if scheme not in self._adapters:
-            raise DatasetError(
-                f"No adapter reads {scheme}:// URLs. There are adapters for: "
-                f"{listed(sorted(self._adapters))}. A plugin can add one."
-            )
-        return self._adapters[scheme]
+    def adapter_for(self, scheme: str) -> type[Adapter] | None:
+        return self._adapters.get(scheme) or self._adapters.get("*")
 
 
 @functools.lru_cache(maxsize=1)

@@ -14,7 +14,14 @@ _REMOTE_BUFFER = 2**22
 
 
 def open_file(storage: Storage, entry: Entry) -> BinaryIO:
-    """Open a file whose size is known. Reads raise `StorageError` if it changes meanwhile."""
+    """Open a file. Reads raise `StorageError` if it changes meanwhile.
+
+    One of unknown size is fetched whole. That and `read()` work on servers without ranges.
+    """
+    if entry.size is None:
+        file = io.BytesIO(storage.read_now(Location(entry.url, version=entry.version)))
+        file.name = shown(entry.url)
+        return file
     buffer = _LOCAL_BUFFER if storage.is_local(entry.url) else _REMOTE_BUFFER
     return io.BufferedReader(_RangedFile(storage, entry), buffer)
 
@@ -36,6 +43,12 @@ class _RangedFile(io.RawIOBase):
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         self._position = offset + (0, self._position, self._size)[whence]
         return self._position
+
+    def readall(self) -> bytes:
+        location = Location(self._entry.url, self._position, None, self._entry.version)
+        data = self._storage.read_now(location) if self._position < self._size else b""
+        self._position += len(data)
+        return data
 
     def readinto(self, buffer: Any) -> int:
         if self._storage.scheduler.closed:

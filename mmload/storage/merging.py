@@ -1,39 +1,64 @@
 """Joins reads of neighbouring bytes into one."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from mmload.errors import SampleError
+
+_WIDEST_GAP = 2**14  # Tar headers, padding and small unwanted parts cost less than a request.
+_LARGEST_READ = 2**22
 
 
 class Location(NamedTuple):
     """Where some bytes lie: a range of a file, or all of it.
 
-    A `version` makes the read fail if the file has changed since it was listed or indexed.
+    Attributes:
+        version: Makes the read fail if the file has changed since it was listed or indexed.
+        from_row: Whether only a row's word says that the file exists.
+        access: Its own data set's `Access`, in a mix of several.
     """
 
     url: str
     start: int = 0
     stop: int | None = None
     version: str | None = None
+    from_row: bool = False
+    access: Any = None
+
+    @property
+    def may_be_missing(self) -> bool:
+        """Whether a missing file is one bad sample, as opposed to storage changing under us."""
+        return self.version is None and self.stop is None
 
 
-def merge(locations: Sequence[Location], gap: int) -> list[tuple[Location, list[Location]]]:
-    """Return reads that cover the locations, each with those it covers. Gaps to `gap` are read."""
+def merge(locations: Iterable[Location]) -> list[tuple[Location, list[Location]]]:
+    """Return reads that cover the locations, each with those that it covers."""
     reads: list[tuple[Location, list[Location]]] = []
-    for location in sorted(set(locations), key=lambda each: (each.url, each.start)):
-        if reads and location.stop is not None:
-            last, covered = reads[-1]
-            same_file = (last.url, last.version) == (location.url, location.version)
-            if same_file and last.stop is not None and location.start <= last.stop + gap:
-                stop = max(last.stop, location.stop)
-                reads[-1] = Location(last.url, last.start, stop, last.version), covered
-                covered.append(location)
-                continue
-        reads.append((location, [location]))
+    for location in sorted(set(locations), key=lambda each: each[:2]):
+        if reads and (joined := _joined(reads[-1][0], location)):
+            reads[-1] = joined, reads[-1][1]
+            reads[-1][1].append(location)
+        else:
+            reads.append((location, [location]))
     return reads
 
 
-def cut(location: Location, read: Location, data: bytes) -> bytes:
-    """Return a location's bytes out of the data of a read that covers it."""
-    if location.stop is None:
-        return data
-    return data[location.start - read.start : location.stop - read.start]
+def _joined(read: Location, following: Location) -> Location | None:
+    if read.stop is None or following.stop is None:
+        return None
+    if read.url != following.url or read[3:] != following[3:]:
+        return None
+    if following.start > read.stop + _WIDEST_GAP or following.stop > read.start + _LARGEST_READ:
+        return None
+    return Location(read.url, read.start, max(read.stop, following.stop), *read[3:])
+
+
+def shared_out(
+    result: bytes | SampleError, read: Location, covered: list[Location]
+) -> dict[Location, bytes | SampleError]:
+    """Give each location its own copy of its bytes, so that none keeps a whole read in memory."""
+    if isinstance(result, SampleError) or len(covered) == 1:
+        return dict.fromkeys(covered, result)
+    return {
+        each: result[each.start - read.start : (each.stop or 0) - read.start] for each in covered
+    }

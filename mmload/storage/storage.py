@@ -2,22 +2,36 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from typing import Any
 
-from mmload.errors import SampleError, StorageError, shown
+from mmload.errors import DatasetError, SampleError, missing_extra, shown
 from mmload.pipeline.scheduler import Scheduler
-from mmload.plugin.adapter import Adapter, Entry
+from mmload.plugin.adapter import Entry
 from mmload.plugin.registry import Registry
 from mmload.storage import urls
-from mmload.storage.merging import Location, cut, merge
-
-# Wide enough for the headers and padding between the members of one sample.
-_MERGE_GAP = 4096
+from mmload.storage.merging import Location, merge, shared_out
+from mmload.storage.remote import Remote, failed, unreadable
+from mmload.storage.retry import Retry
 
 # A file that is not there may be one bad sample, so that error is a result for the caller.
 Fetched = dict[Location, bytes | SampleError]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Access:
+    """A data set's way into its storage. The options may hold secrets, so they are never shown."""
+
+    options: Mapping[str, Any] = dataclasses.field(repr=False)
+    retry: Retry
+
+
+def checked_access(options: Mapping[str, Any] | None, retry: Retry | None) -> Access:
+    if not isinstance(retry, Retry | None):
+        raise TypeError(f"retry={retry!r} must be an mmload.Retry, as in Retry(attempts=8).")
+    return Access(dict(options or {}), retry or Retry())
 
 
 class Storage:
@@ -28,21 +42,21 @@ class Storage:
     """
 
     def __init__(
-        self, registry: Registry, options: Mapping[str, Any], scheduler: Scheduler | None = None
+        self, registry: Registry, access: Access, scheduler: Scheduler | None = None
     ) -> None:
         """Without a `scheduler`, the storage gets one that lasts as long as it does."""
         self.registry = registry
+        self.access = access
         self.scheduler = scheduler or Scheduler()
-        self._options = options
         if scheduler is None:
             weakref.finalize(self, self.scheduler.close).atexit = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Storage, (self.registry, self._options)
+        return Storage, (self.registry, self.access)
 
     def on(self, scheduler: Scheduler, registry: Registry | None = None) -> "Storage":
         """Return a storage with the same settings, on another scheduler."""
-        return Storage(registry or self.registry, self._options, scheduler)
+        return Storage(registry or self.registry, self.access, scheduler)
 
     @contextlib.contextmanager
     def briefly(self) -> Iterator["Storage"]:
@@ -51,27 +65,44 @@ class Storage:
             yield self.on(scheduler)
 
     def is_local(self, url: str) -> bool:
-        return self._adapter(url).blocking
+        adapter = self.registry.adapter_for(urls.scheme_of(url))
+        return adapter is not None and adapter.blocking
 
     async def stat(self, url: str) -> Entry | None:
         """Describe a file or folder, or return `None` if there is none."""
+        remote = self._remote(url)
         with _reported(url), contextlib.suppress(FileNotFoundError):
-            return await self._adapter(url).stat(url)
+            return await remote.attempts(url).call(lambda: remote.adapter.stat(url))
         return None
 
     async def list(self, url: str, depth: int | None = None) -> Sequence[Entry]:
+        remote = self._remote(url)
         with _reported(url), contextlib.suppress(FileNotFoundError):
-            return await self._adapter(url).list(url, depth)
+            return await remote.attempts(url).listing(depth)
         return []
+
+    def pieces(self, location: Location) -> AsyncGenerator[bytes, None]:
+        """Yield a file from front to back, in pieces of any size."""
+        return self._remote(location.url, location.access).pieces(location)
+
+    async def read(self, location: Location) -> bytes | SampleError:
+        """Read one remote location."""
+        try:
+            remote = self._remote(location.url, location.access)
+        except DatasetError as error:
+            if not location.from_row:
+                raise
+            return SampleError(str(error), url=shown(location.url))
+        return await remote.read(location)
 
     async def fetch(self, locations: Sequence[Location]) -> Fetched:
         """Read many locations: the local ones on one thread, and the others all at once."""
         local = [location for location in locations if self.is_local(location.url)]
         fetched = await asyncio.to_thread(self._fetch_local, local) if local else {}
-        reads = merge([location for location in locations if location not in fetched], _MERGE_GAP)
-        results = await asyncio.gather(*(self._read(read) for read, _ in reads))
+        reads = merge([location for location in locations if location not in fetched])
+        results = await asyncio.gather(*(self.read(read) for read, _ in reads))
         for (read, covered), result in zip(reads, results, strict=True):
-            fetched |= _shared_out(result, read, covered)
+            fetched |= shared_out(result, read, covered)
         return fetched
 
     def fetch_now(self, locations: Sequence[Location]) -> Fetched:
@@ -81,53 +112,46 @@ class Storage:
         return self.scheduler.wait_for(self.fetch(locations))
 
     def read_now(self, location: Location) -> bytes:
-        result = self.fetch_now([location])[location]
+        if self.is_local(location.url):
+            result = self._read_local(location)
+        else:
+            result = self.scheduler.wait_for(self.read(location))
         if isinstance(result, SampleError):
             raise result
         return result
 
     def _fetch_local(self, locations: Sequence[Location]) -> Fetched:
         fetched: Fetched = {}
-        for read, covered in merge(locations, _MERGE_GAP):
-            result: bytes | SampleError
-            try:
-                result = _checked(read, self._adapter(read.url).read_blocking(*read))
-            except OSError as error:
-                result = _blame(read, error)
-            fetched |= _shared_out(result, read, covered)
+        for read, covered in merge(locations):
+            fetched |= shared_out(self._read_local(read), read, covered)
         return fetched
 
-    async def _read(self, read: Location) -> bytes | SampleError:
+    def _read_local(self, read: Location) -> bytes | SampleError:
         try:
-            return _checked(read, await self._adapter(read.url).read(*read))
+            data = self._remote(read.url, read.access).adapter.read_blocking(*read[:4])
+            if read.stop is not None and len(data) != read.stop - read.start:
+                raise OSError(f"got {len(data):,} bytes for a range of {read.stop - read.start:,}")
         except OSError as error:
-            return _blame(read, error)
+            if read.may_be_missing and isinstance(error, FileNotFoundError):
+                return unreadable(read.url, error)
+            raise failed(read.url, error) from error
+        return data
 
-    def _adapter(self, url: str) -> Adapter:
-        kind = self.registry.adapter_for(urls.scheme_of(url))
-        return self.scheduler.resource((kind, id(self._options)), lambda: kind(self._options))
+    def _remote(self, url: str, access: Access | None = None) -> Remote:
+        scheme, access = urls.scheme_of(url), access or self.access
 
+        def connect() -> Remote:
+            kind = self.registry.adapter_for(scheme)
+            if kind is None:
+                raise DatasetError(f"No adapter reads {scheme}:// URLs. A plugin can add one.")
+            try:
+                return Remote(kind(scheme, access.options), access.retry)
+            except ImportError as error:
+                if error.name != "s3fs":
+                    raise
+                raise missing_extra(error, "s3") from error
 
-def _checked(read: Location, data: bytes) -> bytes:
-    if read.stop is not None and len(data) != read.stop - read.start:
-        raise OSError(f"got {len(data):,} bytes for a range of {read.stop - read.start:,}")
-    return data
-
-
-def _blame(read: Location, error: OSError) -> SampleError:
-    """Return a sample's error if the file was never known to exist, or raise the storage's."""
-    if read.version is None and isinstance(error, FileNotFoundError):
-        missing = SampleError(f"the file cannot be read: {_reason(error)}.", url=shown(read.url))
-        missing.__cause__ = error
-        return missing
-    with _reported(read.url):
-        raise error
-
-
-def _shared_out(result: bytes | SampleError, read: Location, covered: list[Location]) -> Fetched:
-    if isinstance(result, SampleError):
-        return dict.fromkeys(covered, result)
-    return {location: cut(location, read, result) for location in covered}
+        return self.scheduler.resource((scheme, access), connect)
 
 
 @contextlib.contextmanager
@@ -136,9 +160,6 @@ def _reported(url: str) -> Iterator[None]:
         yield
     except OSError as error:
         # A listing may fail far below the folder that was asked for.
-        place = error.filename if urls.below(url, str(error.filename)) else url
-        raise StorageError(f"{shown(place)} cannot be read: {_reason(error)}.") from error
-
-
-def _reason(error: OSError) -> str:
-    return error.strerror or str(error) or type(error).__name__
+        raise failed(
+            error.filename if urls.below(url, str(error.filename)) else url, error
+        ) from error

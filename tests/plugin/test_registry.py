@@ -84,7 +84,7 @@ def adapter(schemes, *methods):
         ([types], "'types' has no function marked"),
         ([hook("mmload_decoder", [])], "The hooks are: mmload_decoders"),
         ([hook("mmload_decoders", [print])], "must return a list of Decoder"),
-        ([hook("mmload_adapters", [adapter(["mem"], "stat")])], "stat, list, read and stream"),
+        ([hook("mmload_adapters", [adapter(["mem"], "stat")])], "stat, list, and read or stream"),
         ([hook("mmload_adapters", [adapter("mem", "stat", "list", "read", "stream")])], "tuple"),
     ],
 )

@@ -17,21 +17,20 @@ class Memory(mmload.Adapter):
     async def stat(self, url):
         if isinstance(data := self.options["files"].get(url), bytes):
             return mmload.Entry(url, len(data), str(hash(data)))
-        if await self.list(url, None):
+        if (await self.list(url, None, None))[0]:
             return mmload.Entry(url, is_folder=True)
         raise FileNotFoundError(url)
 
-    async def list(self, url, depth):
-        return [mmload.Entry(name) for name in self.options["files"] if name.startswith(url + "/")]
+    async def list(self, url, depth, token):
+        """Give one file a page."""
+        names = [name for name in self.options["files"] if name.startswith(url + "/")][token:]
+        return [*map(mmload.Entry, names[:1])], (token or 0) + 1 if names else None
 
     async def read(self, url, start, stop, version):
         self.options["log"].append("read")
         if isinstance(data := self.options["files"][url], Exception):
             raise data
         return data[start:stop]
-
-    async def stream(self, url):
-        yield self.options["files"][url]
 
     async def close(self):
         self.options["log"].append("close")
@@ -40,7 +39,9 @@ class Memory(mmload.Adapter):
 def in_memory(source, files, log=None, adapter=Memory):
     plugin = types.SimpleNamespace(mmload_adapters=mmload.hookimpl(lambda: [adapter]))
     options = {"files": files, "log": [] if log is None else log}
-    return mmload.Dataset(source, storage_options=options, plugins=[plugin])
+    return mmload.Dataset(
+        source, storage_options=options, retry=mmload.Retry(backoff=0), plugins=[plugin]
+    )
 
 
 @pytest.fixture
@@ -87,15 +88,17 @@ def test_a_missing_file_is_a_sample_error():
 
 
 def test_any_other_failure_is_never_skipped():
-    dataset = in_memory("mem://b", {"mem://b/a.txt": (cause := PermissionError("denied"))})
+    dataset = in_memory("mem://b", {"mem://b/a.txt": PermissionError("denied")})
     with pytest.raises(mmload.StorageError, match=r"a\.txt cannot be read: denied") as caught:
         load_all(dataset, {"txt": mmload.Text()}, on_error="skip")
-    assert caught.value.__cause__ is cause
+    assert isinstance(caught.value.__cause__, PermissionError)
 
 
 def test_a_failed_listing_names_the_folder_at_fault():
     class Locked(Memory):
-        async def list(self, url, depth):
+        blocking = True
+
+        async def list(self, url, depth, token):
             raise PermissionError(errno.EACCES, "Permission denied", f"{url}/private")
 
     with pytest.raises(mmload.StorageError, match="mem://b/private cannot be read"):
@@ -108,6 +111,6 @@ def test_credentials_stay_out_of_messages():
     assert "secret" not in str(caught.value)
 
 
-def test_an_unknown_scheme_lists_the_known_ones():
-    with pytest.raises(mmload.DatasetError, match=r"No adapter reads other://.*file.*mem"):
+def test_an_unknown_scheme_is_named():
+    with pytest.raises(mmload.DatasetError, match=r"No adapter reads other://"):
         in_memory("other://b", {})

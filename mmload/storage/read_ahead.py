@@ -1,0 +1,133 @@
+"""Fetches remote bytes before they are needed, in few large reads."""
+
+import asyncio
+import collections
+import dataclasses
+from collections.abc import Sequence
+
+from mmload.storage.merging import Location, merge, shared_out
+from mmload.storage.remote import REQUESTS_AT_ONCE
+from mmload.storage.storage import Fetched, Storage
+
+# More than this in flight would only share the bandwidth with the reads that are needed first.
+_BYTES_IN_FLIGHT = 2**26
+_LEAST_READS_IN_FLIGHT = 8
+
+
+@dataclasses.dataclass(eq=False)
+class Claim:
+    """The remote bytes that one consumer waits for."""
+
+    fetched: Fetched = dataclasses.field(default_factory=dict)
+    reads: list["_Read"] = dataclasses.field(default_factory=list)
+
+
+@dataclasses.dataclass(eq=False)
+class _Read:
+    """One request. `deliveries` says where its bytes go, and is emptied once they have."""
+
+    location: Location
+    deliveries: list[tuple[Location, Fetched]]
+    task: asyncio.Task[Exception | None] | None = None
+
+
+class ReadAhead:
+    """Is told what will be needed, and reads it in that order while it holds less than a budget.
+
+    A read that somebody is waiting for starts whatever the budget, so nothing can deadlock.
+    `expect` and `cancel` are for any thread but the loop's; all else happens on the loop.
+    """
+
+    def __init__(self, storage: Storage, budget: int) -> None:
+        self._storage = storage
+        self._budget = budget
+        self._waiting: collections.deque[_Read] = collections.deque()
+        self._in_flight: dict[asyncio.Task[Exception | None], int] = {}  # With their likely sizes.
+        self._held = 0  # Bytes that have arrived, and have not been taken.
+        self._last_size = 2**20  # The guess for a whole file, whose size is not known.
+        self._is_used = False
+        self._is_cancelled = False
+
+    def expect(self, wanted: Sequence[Sequence[Location]]) -> list[Claim]:
+        """Return a claim for each group of locations. Neighbours are merged across the groups."""
+        claims = [Claim() for _ in wanted]
+        owners: dict[Location, list[int]] = collections.defaultdict(list)
+        for number, locations in enumerate(wanted):
+            for location in set(locations):
+                owners[location].append(number)
+        by_first_need: list[tuple[int, int, _Read]] = []
+        for location, covered in merge(owners):
+            pairs = [(each, number) for each in covered for number in owners[each]]
+            read = _Read(location, [(each, claims[number].fetched) for each, number in pairs])
+            numbers = {number for _, number in pairs}
+            for number in numbers:
+                claims[number].reads.append(read)
+            by_first_need.append((min(numbers), len(by_first_need), read))
+        if by_first_need:
+            self._is_used = True
+            self._waiting.extend([read for *_, read in sorted(by_first_need)])
+            self._storage.scheduler.call_soon(self._start_more)
+        return claims
+
+    async def take(self, claim: Claim) -> Fetched:
+        """Wait for a claim's bytes. Storage errors are raised here, in the order of the data."""
+        for task in [read.task or self._start(read) for read in claim.reads]:
+            if not task.done():
+                await asyncio.wait([task])  # Unlike awaiting it, this does not pass a cancel on.
+            if error := task.result():
+                raise error
+        self._held -= _size(claim.fetched)
+        self._start_more()
+        return claim.fetched
+
+    def cancel(self) -> None:
+        self._is_cancelled = True
+        if self._is_used:
+            self._storage.scheduler.call_soon(self._cancel_reads)
+
+    def _cancel_reads(self) -> None:
+        self._waiting.clear()
+        for task in self._in_flight:
+            task.cancel()
+
+    def _start_more(self) -> None:
+        while self._waiting and not self._is_cancelled:
+            count, size = len(self._in_flight), sum(self._in_flight.values())
+            is_busy = count >= REQUESTS_AT_ONCE or (
+                count >= _LEAST_READS_IN_FLIGHT and size >= _BYTES_IN_FLIGHT
+            )
+            if is_busy or self._held + size >= self._budget:
+                return
+            if (read := self._waiting.popleft()).task is None:
+                self._start(read)
+
+    def _start(self, read: _Read) -> asyncio.Task[Exception | None]:
+        start, stop = read.location.start, read.location.stop
+        read.task = asyncio.create_task(self._read(read.location, read.deliveries))
+        read.task.add_done_callback(self._finished)
+        self._in_flight[read.task] = self._last_size if stop is None else stop - start
+        return read.task
+
+    async def _read(
+        self, read: Location, deliveries: list[tuple[Location, Fetched]]
+    ) -> Exception | None:
+        try:
+            result = await self._storage.read(read)
+        except Exception as error:
+            return error
+        parts = shared_out(result, read, list(dict(deliveries)))
+        for location, fetched in deliveries:
+            fetched[location] = part = parts[location]
+            self._held += len(part) if isinstance(part, bytes) else 0
+        deliveries.clear()
+        self._last_size = _size(parts) or self._last_size
+        return None
+
+    def _finished(self, task: asyncio.Task[Exception | None]) -> None:
+        del self._in_flight[task]
+        if not self._storage.scheduler.closed:
+            self._start_more()
+
+
+def _size(fetched: Fetched) -> int:
+    return sum(len(data) for data in fetched.values() if isinstance(data, bytes))

@@ -1,0 +1,231 @@
+"""The one retry layer. Adapters make single attempts, and this decides what follows a failure."""
+
+import asyncio
+import contextlib
+import dataclasses
+import io
+import logging
+import random
+import zlib
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from functools import partial
+from typing import TypeVar
+
+from mmload import options
+from mmload.errors import Error, StorageError, shown, without_secrets
+from mmload.plugin.adapter import Adapter, Entry
+from mmload.storage.merging import Location
+
+T = TypeVar("T")
+
+_log = logging.getLogger("mmload")
+_jitter = random.SystemRandom()  # Not the global generator, which is the user's.
+
+_LONGEST_PAUSE = 20.0
+_LONGEST_RETRY_AFTER = 300.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Retry:
+    """How hard to try a remote read.
+
+    Attributes:
+        attempts: The tries in a row that may bring nothing. One that brings part of a file starts
+            the count again.
+        timeout: The seconds without a byte after which a try is given up.
+        backoff: The first pause, in seconds. Each further one is twice as long, up to 20 seconds,
+            and all are shortened at random by up to half.
+    """
+
+    attempts: int = 8
+    timeout: float = 30.0
+    backoff: float = 0.1
+
+    def __post_init__(self) -> None:
+        options.integer("attempts", self.attempts)
+        options.positive("timeout", self.timeout)
+        options.number("backoff", self.backoff)
+
+
+class Attempts:
+    """The tries of one request, on the event loop.
+
+    What it finally raises is an `mmload.Error`, or an `OSError` that is free of credentials.
+    """
+
+    def __init__(
+        self, adapter: Adapter, url: str, retry: Retry, turns: asyncio.Semaphore, *, patient: bool
+    ) -> None:
+        """Each try takes one of the `turns`. Unless `patient`, an unreachable host gets three."""
+        self._adapter = adapter
+        self._url = url
+        self._retry = retry
+        self._timeout = None if adapter.blocking else retry.timeout  # A disk is listed in one page.
+        self._turns = turns
+        self._patient = patient
+        self._failures = 0
+        self._refreshed = False
+
+    async def call(self, request: Callable[[], Awaitable[T]]) -> T:
+        while True:
+            try:
+                async with self._turns, asyncio.timeout(self._timeout):
+                    return await request()
+            except Exception as error:
+                failure = self._cleaned(error)
+            await self._recover(failure)
+
+    async def listing(self, depth: int | None) -> list[Entry]:
+        """List the URL. The timeout and the attempts hold for each page, not for the whole."""
+        entries: list[Entry] = []
+        token = None
+        while True:
+            page, token = await self.call(partial(self._adapter.list, self._url, depth, token))
+            entries += page
+            self._failures = 0
+            if token is None:
+                return entries
+
+    async def pieces(self, location: Location) -> AsyncGenerator[bytes, None]:
+        """Yield each of a location's bytes once, however often the transfer breaks.
+
+        With a version to hold it to, a transfer goes on where it broke. Otherwise it starts again,
+        and a checksum shows that the bytes passed over are the same as before.
+        """
+        progress = _Progress(resumable=location.version is not None)
+        while True:
+            before = progress.given
+            try:
+                async with (
+                    self._turns,
+                    contextlib.aclosing(self._transfer(location, progress)) as t,
+                ):
+                    async for piece in t:
+                        yield piece
+                return
+            except Exception as error:
+                failure = self._cleaned(error)
+            if progress.given > before:
+                self._failures = 0
+            is_whole_file = location.start == 0 and location.stop is None
+            if isinstance(failure, io.UnsupportedOperation) and is_whole_file and progress.skip():
+                continue
+            await self._recover(failure)
+
+    async def _transfer(
+        self, location: Location, progress: "_Progress"
+    ) -> AsyncGenerator[bytes, None]:
+        start = location.start + progress.begin()
+        wanted = None if location.stop is None else location.stop - location.start
+        if progress.given == wanted:
+            return
+        source = self._adapter.stream(location.url, start, location.stop, location.version)
+        async with _closing(source):
+            while True:
+                async with asyncio.timeout(self._retry.timeout):
+                    piece = await anext(source, None)
+                if piece is None:
+                    break
+                piece = progress.new_part_of(piece, self._url)
+                if wanted is not None and progress.given > wanted:
+                    raise io.UnsupportedOperation("it sent more than the range asked for")
+                yield piece
+        progress.end(self._url)
+        if wanted is not None and progress.given < wanted:
+            raise OSError(f"got {progress.given:,} bytes for a range of {wanted:,}")
+
+    async def _recover(self, failure: Exception) -> None:
+        """Wait until the next try is due, or raise if there is to be none."""
+        if isinstance(failure, PermissionError) and not self._refreshed:
+            self._refreshed = True
+            if await self.call(self._adapter.refresh):
+                return
+        final = (Error, FileNotFoundError, PermissionError, io.UnsupportedOperation)
+        if isinstance(failure, final) or self._adapter.blocking:
+            raise failure
+        self._failures += 1
+        is_dead = isinstance(failure, ConnectionRefusedError) and not self._patient
+        if self._failures >= min(self._retry.attempts, 3 if is_dead else self._retry.attempts):
+            raise OSError(f"{failure} (tried {self._failures} times)") from failure
+        pause = min(self._retry.backoff * 2.0 ** min(self._failures - 1, 30), _LONGEST_PAUSE)
+        asked = min(getattr(failure, "retry_after", None) or 0, _LONGEST_RETRY_AFTER)
+        pause = asked + _jitter.uniform(0.5, 1) * max(pause, asked / 10)
+        _log.debug("%s: %s. Trying again in %.1f s.", shown(self._url), failure, pause)
+        await asyncio.sleep(pause)
+
+    def _cleaned(self, error: Exception) -> Exception:
+        """Return a copy of an adapter's error with no URL's secrets, no cause and no frames.
+
+        Client libraries put whole signed URLs into their messages, so the original goes no further.
+        """
+        if self._adapter.blocking:
+            return error
+        text = without_secrets(str(error), self._url)
+        if isinstance(error, Error):
+            return type(error)(text)
+        if isinstance(error, TimeoutError):
+            return TimeoutError(text or f"nothing came for {self._retry.timeout:g} s")
+        if not isinstance(error, OSError):
+            return StorageError(f"{shown(self._url)}: {type(error).__name__}: {text}")
+        kinds = (
+            FileNotFoundError,
+            PermissionError,
+            io.UnsupportedOperation,
+            ConnectionRefusedError,
+        )
+        copy = next((k for k in kinds if isinstance(error, k)), OSError)(
+            text or type(error).__name__
+        )
+        copy.retry_after = getattr(error, "retry_after", None)  # type: ignore[attr-defined]
+        return copy
+
+
+class _Progress:
+    """How much of a transfer has been handed on, over all its tries."""
+
+    def __init__(self, *, resumable: bool) -> None:
+        self.given = 0
+        self._resumable = resumable
+        self._checks = not resumable
+        self._checksum = 0  # Of the bytes given.
+        self._repeated = 0  # The bytes that this try has yet to pass over.
+        self._repeated_checksum = 0
+
+    def skip(self) -> bool:
+        """Pass over bytes from now on, since the server cannot resume. Tell whether that is new."""
+        is_new, self._resumable = self._resumable and self.given > 0, False
+        return is_new
+
+    def begin(self) -> int:
+        """Return the offset at which a new try starts."""
+        self._repeated, self._repeated_checksum = 0 if self._resumable else self.given, 0
+        return self.given - self._repeated
+
+    def new_part_of(self, piece: bytes, url: str) -> bytes:
+        if self._repeated:
+            old, piece = piece[: self._repeated], piece[self._repeated :]
+            self._repeated -= len(old)
+            self._repeated_checksum = zlib.crc32(old, self._repeated_checksum)
+            if self._checks and not self._repeated and self._repeated_checksum != self._checksum:
+                raise _changed(url)
+        if self._checks:
+            self._checksum = zlib.crc32(piece, self._checksum)
+        self.given += len(piece)
+        return piece
+
+    def end(self, url: str) -> None:
+        if self._repeated:
+            raise _changed(url)
+
+
+def _changed(url: str) -> StorageError:
+    return StorageError(f"{shown(url)} changed while it was being read.")
+
+
+@contextlib.asynccontextmanager
+async def _closing(source: AsyncIterator[bytes]) -> AsyncIterator[None]:
+    try:
+        yield
+    finally:
+        if isinstance(source, AsyncGenerator):
+            await source.aclose()
