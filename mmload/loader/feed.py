@@ -71,8 +71,8 @@ class Feed(abc.ABC):
             yield window
             place = window[-1].after
         with contextlib.suppress(Exception):  # If it matters, it happens again in its own epoch.
-            if window := self.head_start(place):
-                start(window)
+            if first := self.head_start(place):
+                start(first)
 
 
 class IndexedFeed(Feed):

@@ -9,7 +9,7 @@ from mmload.storage.merging import Location
 from mmload.storage.storage import Storage
 
 # A local read is cheap, so skipping beats reading on. A remote one is not.
-_LOCAL_BUFFER = 2**14
+_LOCAL_BUFFER = 2**13
 _REMOTE_BUFFER = 2**22
 
 
