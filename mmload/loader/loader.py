@@ -10,15 +10,16 @@ from typing import Any, Literal, Self, get_args
 import torch
 
 from mmload import options
-from mmload.dataset.dataset import Dataset
 from mmload.device.buffers import Buffers
 from mmload.errors import Error
 from mmload.fields.base import BaseField
 from mmload.fields.plain import Valid
 from mmload.loader import running
 from mmload.loader.assembly import Assembly
-from mmload.loader.feed import Batching, Feed, IndexedFeed
+from mmload.loader.feed import Batching
+from mmload.loader.feeds import Data, feed_for
 from mmload.loader.position import Position
+from mmload.loader.ranks import Ranks
 from mmload.loader.recipe import OnError, Output, Recipe, checked_fields, user_function
 from mmload.loader.tally import ErrorBudget, LoaderStats, Tally
 from mmload.loader.torch_threads import use_one_torch_thread
@@ -44,6 +45,8 @@ class Loader:
         drop_last: Cut the samples that do not fill a batch.
         pad_last: Fill every batch with stand-ins, which a `Valid` field marks.
         steps_per_epoch: Make an epoch this long. The next goes on where it stopped in the data.
+        rank, world_size: By default those of `torch.distributed`, or else `RANK` and `WORLD_SIZE`.
+            Each rank gets its own samples, in batches of `batch_size`, in as many steps as any.
         threads: How many decode at once. `0` does all the work in the caller, for debuggers.
         output: `"torch"` for tensors, or `"numpy"` for arrays.
         transform: `fn(sample, rng)` returns the sample, a dict. It runs after the fields.
@@ -61,7 +64,7 @@ class Loader:
 
     def __init__(
         self,
-        dataset: Dataset,
+        dataset: Data,
         fields: Mapping[str, BaseField],
         *,
         batch_size: int = 1,
@@ -70,6 +73,8 @@ class Loader:
         drop_last: bool = False,
         pad_last: bool = False,
         steps_per_epoch: int | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
         threads: int | Literal["auto"] = "auto",
         output: Output = "torch",
         transform: Callable[..., Any] | None = None,
@@ -82,7 +87,7 @@ class Loader:
         stall_warning: float | None = 10.0,
         plugins: Iterable[object] = (),
     ) -> None:
-        if not isinstance(dataset, Dataset):
+        if not isinstance(dataset, Data):
             raise TypeError(
                 f"A loader needs an mmload.Dataset, not {type(dataset).__name__}. "
                 "Wrap paths or rows in mmload.Dataset(...)."
@@ -100,10 +105,10 @@ class Loader:
             drop_last=bool(drop_last),
             pad_last=bool(pad_last),
             steps_per_epoch=steps_per_epoch,
+            ranks=Ranks(rank, world_size),
             run_size=options.size("run_size", run_size),
             window_size=options.size("window_size", window_size),
         )
-        self._feed: Feed = IndexedFeed(dataset._table, self._batching)
         self._max_error_rate = options.number("max_error_rate", max_error_rate, most=1)
         self._recipe = Recipe(
             fields=checked_fields(fields, registry),
@@ -125,6 +130,7 @@ class Loader:
 
         self._scheduler = Scheduler(prepare_thread=use_one_torch_thread)
         self._storage = dataset._storage.on(self._scheduler, registry)
+        self._feed = feed_for(dataset, self._batching, self._storage)
         self._buffers = Buffers()
         self._position = Position(self._feed, shuffled=shuffle)
         self._next_assembly = self._new_assembly()
@@ -134,7 +140,7 @@ class Loader:
         weakref.finalize(self, self._scheduler.close).atexit = False
 
     @property
-    def dataset(self) -> Dataset:
+    def dataset(self) -> Data:
         return self._dataset
 
     @property
