@@ -8,7 +8,7 @@ from tests.making import run_script
 PUBLIC = {
     *("Dataset", "Loader", "Pipeline"),
     *("Array", "Bytes", "Field", "Image", "Key", "Label", "Text", "Valid", "Value"),
-    *("Audio", "LogMel", "Video"),
+    *("Audio", "LogMel", "Video", "Retry"),
     *("DatasetError", "Error", "SampleError", "StorageError"),
     *("Adapter", "Container", "Decoder", "Entry", "MediaInfo", "Member", "Request", "hookimpl"),
 }

@@ -26,7 +26,7 @@ Batches = Callable[[], Iterator[Any]]
 def cell(entry: Entry, group: int, column: str, row: int, batches: Batches) -> Any:
     """Return the cell in a row of a row group, which `batches` yields if it must be unpacked."""
     folder = digest(shown(entry.url), entry.size, entry.version)
-    path = cache_folder() / "parquet" / folder / f"{group}-{digest(column)}.arrow"
+    path = cache_folder() / "parquet-1" / folder / f"{group}-{digest(column)}.arrow"
     with contextlib.suppress(OSError, pa.ArrowException):
         return _read(path, row)
     try:
