@@ -8,7 +8,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 from mmload.dataset.dataset import Dataset
-from mmload.errors import DatasetError, Error, SampleError, StorageError
+from mmload.dataset.mixing import mix
+from mmload.errors import DatasetError, Error, SampleError, StateError, StorageError
 from mmload.pipeline.pipeline import Pipeline
 from mmload.plugin.adapter import Adapter, Entry
 from mmload.plugin.container import Container, Member
@@ -19,17 +20,19 @@ from mmload.storage.retry import Retry
 if TYPE_CHECKING:
     from mmload.fields.audio import Audio
     from mmload.fields.image import Image
-    from mmload.fields.log_mel import LogMel
-    from mmload.fields.video import Video
     from mmload.fields.label import Label
+    from mmload.fields.log_mel import LogMel
     from mmload.fields.plain import Array, Bytes, Field, Key, Valid, Value
     from mmload.fields.text import Text
+    from mmload.fields.video import Video
+    from mmload.loader.buckets import Buckets
     from mmload.loader.loader import Loader
 
 __all__ = [
     "Adapter",
     "Array",
     "Audio",
+    "Buckets",
     "Bytes",
     "Container",
     "Dataset",
@@ -49,17 +52,20 @@ __all__ = [
     "Request",
     "Retry",
     "SampleError",
+    "StateError",
     "StorageError",
     "Text",
     "Valid",
     "Value",
     "Video",
     "hookimpl",
+    "mix",
 ]
 
 _NEEDS_TORCH = {
     "Array": "fields.plain",
     "Audio": "fields.audio",
+    "Buckets": "loader.buckets",
     "Bytes": "fields.plain",
     "Field": "fields.plain",
     "Image": "fields.image",

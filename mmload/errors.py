@@ -53,6 +53,10 @@ class DatasetError(Error):
     """Nothing matched, a shard is missing, cut short or damaged, or the layout is ambiguous."""
 
 
+class StateError(Error):
+    """A loader's state is damaged, or belongs to other data, another seed or a newer mmload."""
+
+
 class MissingExtraError(Error, ImportError):
     """An optional dependency is not installed. No sample is to blame."""
 

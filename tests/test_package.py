@@ -9,6 +9,7 @@ PUBLIC = {
     *("Dataset", "Loader", "Pipeline"),
     *("Array", "Bytes", "Field", "Image", "Key", "Label", "Text", "Valid", "Value"),
     *("Audio", "LogMel", "Video", "Retry"),
+    *("Buckets", "StateError", "mix"),
     *("DatasetError", "Error", "SampleError", "StorageError"),
     *("Adapter", "Container", "Decoder", "Entry", "MediaInfo", "Member", "Request", "hookimpl"),
 }

@@ -2,11 +2,12 @@
 
 import abc
 import contextlib
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from mmload.dataset.table import Record
 from mmload.loader.ranks import Ranks
+from mmload.loader.sampling import BatchSampler
 from mmload.order.plan import Pick, Place, Step
 
 
@@ -18,6 +19,7 @@ class Batching(NamedTuple):
     seed: int
     drop_last: bool
     pad_last: bool
+    batch_sampler: BatchSampler | None
     steps_per_epoch: int | None
     ranks: Ranks
     run_size: int
@@ -47,6 +49,18 @@ class Feed(abc.ABC):
     @abc.abstractmethod
     def stand_ins(self, pick: Pick) -> Iterator[Pick]:
         """Yield candidates to take the row of a pick that failed."""
+
+    @abc.abstractmethod
+    def fingerprint(self) -> str:
+        """Return a digest of the data that a copy of it elsewhere has too."""
+
+    @abc.abstractmethod
+    def order_settings(self) -> dict[str, Any]:
+        """Return, as JSON values, whatever else the order depends on."""
+
+    @abc.abstractmethod
+    def resume(self, place: Place, settings: Mapping[str, Any]) -> None:
+        """Take on saved `order_settings`, or raise `StateError` if the place cannot be resumed."""
 
     def handed_over(self, step: Step) -> None:  # noqa: B027
         """Note that a step's batch is now the user's."""

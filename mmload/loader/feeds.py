@@ -10,4 +10,4 @@ Data = Dataset
 
 def feed_for(data: Data, batching: Batching, storage: Storage) -> Feed:
     """`storage` is the data's own, on the loader's scheduler."""
-    return IndexedFeed(data._table, batching)
+    return IndexedFeed(data, batching)

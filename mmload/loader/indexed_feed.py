@@ -1,12 +1,21 @@
 """The steps of a data set with random access."""
 
-from collections.abc import Iterator
+import functools
+import logging
+from collections.abc import Iterator, Mapping
+from typing import Any
 
-from mmload.dataset.table import Record, Table
+from mmload.dataset.dataset import Dataset
+from mmload.dataset.table import Record
+from mmload.errors import StateError
+from mmload.loader.buckets import BoundBuckets, Buckets
 from mmload.loader.feed import Batching, Feed
+from mmload.loader.sampling import SampledBatches
 from mmload.order.deal import Leg
-from mmload.order.dealers import BySize
+from mmload.order.dealers import BySampler, BySize, Dealer
 from mmload.order.plan import Pick, Place, Plan, Step, stand_ins
+
+_log = logging.getLogger("mmload")
 
 # Counts are capped too, since each sample in a window has a few Python objects.
 _LONGEST_RUN = 512
@@ -16,12 +25,22 @@ _LARGEST_WINDOW = 65_536
 class IndexedFeed(Feed):
     """A data set with random access, in the order of a `Plan`."""
 
-    def __init__(self, table: Table, batching: Batching) -> None:
-        self._table = table
+    def __init__(self, dataset: Dataset, batching: Batching) -> None:
+        self._table = table = dataset._table
         self._batching = batching
+        self._shuffle_seed = batching.seed if batching.shuffle else None
         self._sequence = table.sequence(lambda size: _fit(batching.run_size, size, _LONGEST_RUN))
         self._window = _fit(batching.window_size, table.remote_sample_size, _LARGEST_WINDOW)
-        self.has_windows = max(self._sequence.run_lengths()) > 1
+        sampler = batching.batch_sampler
+        if isinstance(sampler, Buckets):
+            sampler = BoundBuckets(sampler, dataset, self._shuffle_seed)
+        self._sampled = (
+            None if sampler is None else SampledBatches(sampler, len(table), batching.seed)
+        )
+
+    @property
+    def has_windows(self) -> bool:  # type: ignore[override]
+        return self._dealer().has_windows
 
     def steps_in(self, epoch: int) -> int:
         return self._plan().steps_in(epoch)
@@ -47,17 +66,46 @@ class IndexedFeed(Feed):
         # If the epoch is never run, its bytes were fetched in vain. So they must be few.
         return window if 0 < 16 * len(window) <= plan.steps_in(place.epoch) else None
 
+    def fingerprint(self) -> str:
+        return self._fingerprint
+
+    @functools.cached_property
+    def _fingerprint(self) -> str:
+        return f"{len(self._table)}-{self._table.fingerprint()}"
+
+    def order_settings(self) -> dict[str, Any]:
+        return {"runs": self._sequence.run_lengths(), "window": self._window}
+
+    def resume(self, place: Place, settings: Mapping[str, Any]) -> None:
+        if any((leg.batch_size == 0) != (self._sampled is not None) for leg in place.legs):
+            raise StateError(
+                "Either the state or this loader has a batch_sampler, and the other has none. "
+                "That can change only between epochs."
+            )
+        if self.has_windows and max(settings["runs"]) == 1:
+            _log.warning(
+                "The state comes from local data, so its order reads these remote shards sample by "
+                "sample. To read them in runs, start an epoch with set_epoch() and no state."
+            )
+        self._sequence = self._sequence.with_run_lengths(iter(settings["runs"]))
+        self._window = settings["window"]
+
+    def _dealer(self) -> Dealer:
+        if self._sampled:
+            return BySampler(self._sequence, self._sampled)
+        return BySize(self._sequence, self._shuffle_seed, self._window)
+
     def _plan(self) -> Plan:
         batching = self._batching
         rank, world_size = batching.ranks.now()
         return Plan(
-            dealer=BySize(
-                self._sequence, batching.seed if batching.shuffle else None, self._window
-            ),
+            dealer=self._dealer(),
             samples=self._sequence.samples,
             seed=batching.seed,
             rank=rank,
-            leg=Leg(world_size, batching.batch_size, batching.drop_last, steps=0),
+            leg=Leg(
+                world_size, 0 if self._sampled else batching.batch_size, batching.drop_last, steps=0
+            ),
             pad_last=batching.pad_last,
             steps_per_epoch=batching.steps_per_epoch,
         )

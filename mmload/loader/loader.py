@@ -14,13 +14,14 @@ from mmload.device.buffers import Buffers
 from mmload.errors import Error
 from mmload.fields.base import BaseField
 from mmload.fields.plain import Valid
-from mmload.loader import running
+from mmload.loader import running, state
 from mmload.loader.assembly import Assembly
 from mmload.loader.feed import Batching
 from mmload.loader.feeds import Data, feed_for
 from mmload.loader.position import Position
 from mmload.loader.ranks import Ranks
 from mmload.loader.recipe import OnError, Output, Recipe, checked_fields, user_function
+from mmload.loader.sampling import BatchSampler
 from mmload.loader.tally import ErrorBudget, LoaderStats, Tally
 from mmload.loader.torch_threads import use_one_torch_thread
 from mmload.order.plan import Place
@@ -44,6 +45,8 @@ class Loader:
         seed: With the epoch, it decides the order and all augmentation, whatever the threads.
         drop_last: Cut the samples that do not fill a batch.
         pad_last: Fill every batch with stand-ins, which a `Valid` field marks.
+        batch_sampler: `fn(epoch, rng)` returns the epoch's batches for all ranks, as lists of
+            indices. It takes the place of `batch_size`. `Buckets` is one.
         steps_per_epoch: Make an epoch this long. The next goes on where it stopped in the data.
         rank, world_size: By default those of `torch.distributed`, or else `RANK` and `WORLD_SIZE`.
             Each rank gets its own samples, in batches of `batch_size`, in as many steps as any.
@@ -72,6 +75,7 @@ class Loader:
         seed: int = 0,
         drop_last: bool = False,
         pad_last: bool = False,
+        batch_sampler: BatchSampler | None = None,
         steps_per_epoch: int | None = None,
         rank: int | None = None,
         world_size: int | None = None,
@@ -94,6 +98,10 @@ class Loader:
             )
         if drop_last and pad_last:
             raise ValueError("Choose one of drop_last and pad_last.")
+        if batch_sampler is not None and (pad_last or batch_size != 1):
+            raise ValueError(
+                "A batch_sampler sizes the batches: leave batch_size and pad_last out."
+            )
         registry = Registry((*dataset._storage.registry.plugins, *plugins))
         self._dataset = dataset
         if steps_per_epoch is not None:
@@ -104,6 +112,7 @@ class Loader:
             seed=options.integer("seed", seed, least=None),
             drop_last=bool(drop_last),
             pad_last=bool(pad_last),
+            batch_sampler=options.function("batch_sampler", batch_sampler),
             steps_per_epoch=steps_per_epoch,
             ranks=Ranks(rank, world_size),
             run_size=options.size("run_size", run_size),
@@ -158,8 +167,29 @@ class Loader:
         return self._position.epoch
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the epoch for the next loop, or for one that has not yet given a batch."""
+        """Choose the epoch for the next loop, or for one that has not yet given a batch.
+
+        A loaded position is kept if it lies in this epoch.
+        """
         self._position.set_epoch(options.integer("epoch", epoch, least=0))
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return the place after the last batch handed over, as a few JSON values.
+
+        It is the same on every rank, so saving rank 0's is enough.
+        """
+        return state.saved(self._position.reached, self._feed, self._batching)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Have the next loop, or one that has not yet given a batch, start at a saved place.
+
+        With the same world size and batch size, it gives the same batches as the saved run would
+        have. With others, it gives the rest of the epoch's samples, each once.
+
+        Raises:
+            StateError: The state is damaged, or is of other data, another seed or a newer format.
+        """
+        self._position.move_to(state.restored(state_dict, self._feed, self._batching))
 
     def __len__(self) -> int:
         """The steps of a whole epoch."""

@@ -66,7 +66,7 @@ def decode(
             parts = row.parts[name]
             seed = derive(row.pick.seed ^ salt)
             context = Context(name, row.key, row.pick.valid, seed, recipe.registry, row.notes)
-            plans[number] = field._plans(parts and [_filled(p, fetched) for p in parts], context)
+            plans[number] = field._plans(parts and [filled(p, fetched) for p in parts], context)
 
         def load(number: int, row: Row) -> None:
             value = field._value(
@@ -85,7 +85,7 @@ def decode(
         for_each_row(None, lambda _, row: _transform(recipe, row))
 
 
-def _filled(part: Part, fetched: Fetched) -> Part:
+def filled(part: Part, fetched: Fetched) -> Part:
     """Return a part with its bytes in place of their location."""
     if not isinstance(part.content, Location):
         return part

@@ -11,7 +11,7 @@ from mmload.order.seeds import derive
 
 
 class Leg(NamedTuple):
-    """The steps that were taken in a lap with one world size and batch size."""
+    """The steps that were taken in a lap with one world size and batch size: 0 for a sampler."""
 
     world_size: int
     batch_size: int

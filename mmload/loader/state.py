@@ -1,0 +1,67 @@
+"""A loader's place as plain JSON values, and back."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from mmload.dataset.table import digest
+from mmload.errors import StateError
+from mmload.loader.feed import Batching, Feed
+from mmload.order.deal import Leg
+from mmload.order.plan import Place
+
+# A state stands for an order that is computed again from it. So a change to `mmload.order`, or to a
+# fingerprint, is a change of this format too.
+FORMAT_VERSION = 1
+
+_KEYS = ("version", "data", "seed", "shuffle", "epoch", "step", "lap", "legs", "order")
+
+
+def saved(place: Place, feed: Feed, batching: Batching) -> dict[str, Any]:
+    state = {
+        "version": FORMAT_VERSION,
+        "data": feed.fingerprint(),
+        "seed": batching.seed,
+        "shuffle": batching.shuffle,
+        "epoch": place.epoch,
+        "step": place.step,
+        "lap": place.lap,
+        "legs": [list(leg) for leg in place.legs],
+        "order": feed.order_settings(),
+    }
+    return state | {"checksum": _checksum(state)}
+
+
+def restored(state: Mapping[str, Any], feed: Feed, batching: Batching) -> Place:
+    """Return a state's place, and have the feed take on its order. An error changes nothing."""
+    if not isinstance(state, Mapping) or not isinstance(state.get("version"), int):
+        raise StateError("This is not a loader's state. Pass what loader.state_dict() returned.")
+    if state["version"] > FORMAT_VERSION:
+        raise StateError(
+            f"The state has format version {state['version']}, which is newer than this mmload's "
+            f"{FORMAT_VERSION}. Upgrade mmload."
+        )
+    if missing := [key for key in (*_KEYS, "checksum") if key not in state]:
+        raise StateError(f"The state is damaged: it lacks {missing[0]!r}.")
+    if state["data"] != (data := feed.fingerprint()):
+        raise StateError(
+            f"The state belongs to other data: its fingerprint is {state['data']!r}, and this data "
+            f"set's is {data!r}. To go on with this data all the same, call "
+            f"set_epoch({state['epoch']!r}) in place of load_state_dict."
+        )
+    for option in ("seed", "shuffle"):
+        if state[option] != (own := getattr(batching, option)):
+            raise StateError(
+                f"The state was saved with {option}={state[option]!r}, and this loader has "
+                f"{option}={own}. Give it the same {option}."
+            )
+    if state["checksum"] != _checksum(state):
+        raise StateError("The state is damaged: it was changed after it was saved.")
+    legs = tuple(Leg(*leg) for leg in state["legs"])
+    place = Place(state["epoch"], state["step"], state["lap"], legs)
+    feed.resume(place, state["order"])
+    return place
+
+
+def _checksum(state: Mapping[str, Any]) -> str:
+    return digest(json.dumps([state[key] for key in _KEYS], sort_keys=True, default=repr))
