@@ -54,11 +54,11 @@ class _Mix(Dataset):
         plugins = [plugin for member in members for plugin in member._storage.registry.plugins]
         self._storage = Storage(Registry(plugins), members[0]._storage.access)
 
-    def filter(self, predicate: Callable[[Sample], Any]) -> Dataset:
+    def filter(self, predicate: Callable[[Sample], Any]) -> "_Mix":
         members, weights, length = self._arguments
         return _Mix([member.filter(predicate) for member in members], weights, length)
 
-    def map(self, function: Callable[[Any], Mapping[str, Any]]) -> Dataset:
+    def map(self, function: Callable[[Any], Mapping[str, Any]]) -> "_Mix":
         members, weights, length = self._arguments
         return _Mix([member.map(function) for member in members], weights, length)
 
