@@ -162,6 +162,11 @@ class Loader:
         return _Sampler(self.set_epoch)
 
     @property
+    def batch_sampler(self) -> BatchSampler | None:
+        """Lightning reads it from any validation loader that has a `sampler`."""
+        return self._batching.batch_sampler
+
+    @property
     def epoch(self) -> int:
         """The epoch in progress, or the one that the next loop runs."""
         return self._position.epoch
