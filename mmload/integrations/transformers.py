@@ -1,0 +1,76 @@
+"""Hugging Face's `Trainer`, fed by a `Loader`."""
+
+from typing import Any
+
+import transformers
+
+from mmload.errors import StateError
+from mmload.loader.loader import Loader
+
+__all__ = ["Trainer"]
+
+
+class Trainer(transformers.Trainer):
+    """A `transformers.Trainer` that resumes by restoring the loader, and skips no batches.
+
+    The loader's state is in each checkpoint's `trainer_state.json`. To use another subclass of
+    `transformers.Trainer`, derive from both, with this one first.
+
+    Args:
+        train_loader: Takes the place of `train_dataset` and `data_collator`. It decides the batch
+            size and the order. All other arguments are those of `transformers.Trainer`.
+    """
+
+    def __init__(self, *args: Any, train_loader: Loader, **kwargs: Any) -> None:
+        if not isinstance(train_loader, Loader):
+            raise TypeError(
+                f"train_loader must be an mmload.Loader, not {type(train_loader).__name__}."
+            )
+        super().__init__(*args, **kwargs)
+        self._train_loader = train_loader
+        self.add_callback(_MmloadState())
+
+    def get_train_dataloader(self) -> Loader:
+        return self._train_loader
+
+    def get_resumed_dataloader(self, dataloader: Loader, num_batches: int) -> Loader:
+        return dataloader
+
+
+class _MmloadState(transformers.TrainerCallback):
+    """Keeps the loader's place in the trainer's state. Its name is the key in saved checkpoints.
+
+    It holds nothing itself, as `restore_callback_states_from_checkpoint` makes callbacks anew.
+    """
+
+    def on_step_end(
+        self, args: Any, state: Any, control: Any, *, train_dataloader: Loader, **_: Any
+    ) -> None:
+        # Accumulation fetches a step's batches ahead. Only here are all fetched ones trained on.
+        state.stateful_callbacks[_KEY] = {
+            "loader": train_dataloader.state_dict(),
+            "pace": _pace(args, train_dataloader),
+        }
+
+    def on_train_begin(
+        self, args: Any, state: Any, control: Any, *, train_dataloader: Loader, **_: Any
+    ) -> None:
+        if state.global_step == 0 or args.ignore_data_skip:
+            return
+        if (saved := state.stateful_callbacks.get(_KEY)) is None:
+            raise StateError(f"The checkpoint holds no loader's state. {_WITHOUT_STATE}")
+        if saved["pace"] != (pace := _pace(args, train_dataloader)):
+            raise StateError(
+                f"The checkpoint was saved with {saved['pace']}, and this run has {pace}. Trainer "
+                "works out its place from these, so it would lose or repeat samples. Keep the "
+                f"world size, batch size and accumulation. {_WITHOUT_STATE}"
+            )
+        train_dataloader.load_state_dict(saved["loader"])
+
+
+_KEY = _MmloadState.__name__
+_WITHOUT_STATE = "To go on from the start of an epoch, set ignore_data_skip=True."
+
+
+def _pace(args: Any, loader: Loader) -> dict[str, int]:
+    return {"batches_per_epoch": len(loader), "accumulation": args.gradient_accumulation_steps}
