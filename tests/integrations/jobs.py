@@ -1,0 +1,67 @@
+"""Starts `torchrun` jobs on loopback, and makes their data."""
+
+import contextlib
+import itertools
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+
+from tests.making import jpeg, write_tar
+
+ROOT = Path(__file__).parents[2]
+
+
+def write_shards(folder, sizes, corrupt=()):
+    """Write shards in which each sample's label is its number, and return their folder."""
+    folder.mkdir()
+    numbers = itertools.count()
+    for shard, size in enumerate(sizes):
+        members = {}
+        for number in itertools.islice(numbers, size):
+            members[f"{number}.jpg"] = b"no picture" if number in corrupt else jpeg(number)
+            members[f"{number}.cls"] = str(number)
+        write_tar(folder / f"{shard}.tar", members)
+    return folder
+
+
+def torchrun(ranks, module, folder, *arguments):
+    """Run a module of this package on each rank. Return the exit status and the output."""
+    command = [
+        *(sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"),
+        *("--master-addr=127.0.0.1", f"--master-port={_free_port()}"),
+        *("-m", f"tests.integrations.{module}", folder, *arguments),
+    ]
+    environment = os.environ | {
+        "CUDA_VISIBLE_DEVICES": "",
+        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+        "HF_HUB_OFFLINE": "1",
+        "MMLOAD_CACHE_DIR": str(folder / "cache"),
+    }
+    log = folder / "output.txt"
+    with log.open("w") as file:
+        job = psutil.Popen(
+            command, cwd=ROOT, env=environment, stdout=file, stderr=subprocess.STDOUT
+        )
+    try:
+        return job.wait(timeout=110), log.read_text()
+    finally:
+        _kill(job)
+
+
+def _kill(job):
+    # Each rank has a session of its own, so a signal to the job's group would miss them.
+    with contextlib.suppress(psutil.NoSuchProcess):
+        for process in [*job.children(recursive=True), job]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+        job.wait()
+
+
+def _free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

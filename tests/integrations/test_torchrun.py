@@ -1,0 +1,37 @@
+"""A job of three ranks is killed in mid-epoch, and resumed on two."""
+
+import pytest
+
+from tests.integrations.jobs import torchrun, write_shards
+from tests.integrations.spying import recorded, samples
+
+SHARDS = (37, 0, 3, 21)
+CORRUPT = (5, 44)
+GOOD = [number for number in range(sum(SHARDS)) if number not in CORRUPT]
+SAVED_AFTER, KILLED_AFTER = 2, 3
+STEPS_LEFT = 5  # 61 - 2 * 3 * 4 samples, in steps of 2 * 4.
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("torchrun")
+    write_shards(folder / "data", SHARDS, CORRUPT)
+    status, output = torchrun(3, "plain_rank", folder, "killed", str(KILLED_AFTER))
+    assert status != 0 and "SIGKILL" in output, output
+    status, output = torchrun(2, "plain_rank", folder, "resumed")
+    assert status == 0, output
+    return folder
+
+
+def test_from_the_checkpoint_on_each_good_sample_arrives_once(folder):
+    killed, resumed = (recorded(folder / run, "trained") for run in ("killed", "resumed"))
+    assert (len(killed), len(resumed), len(killed[1])) == (3, 2, KILLED_AFTER)
+    assert sorted(samples(killed, 0, SAVED_AFTER) + samples(resumed, 0, STEPS_LEFT)) == GOOD
+
+
+def test_the_next_epoch_is_whole(folder):
+    assert samples(recorded(folder / "resumed", "trained"), STEPS_LEFT) == GOOD
+
+
+def test_the_ranks_take_as_many_steps(folder):
+    assert list(map(len, recorded(folder / "resumed", "trained"))) == [STEPS_LEFT + 8] * 2

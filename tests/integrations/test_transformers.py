@@ -1,0 +1,75 @@
+"""The `Trainer` on one rank: its options, and the checkpoints that it refuses."""
+
+import json
+
+import pytest
+import torch
+
+import mmload
+
+pytest.importorskip("accelerate")
+transformers = pytest.importorskip("transformers")
+
+from mmload.integrations.transformers import Trainer  # noqa: E402
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.ones(()))
+        self.trained = []
+
+    def forward(self, x):
+        self.trained += x.tolist()
+        return {"loss": self.weight * x.sum()}
+
+
+def train(folder, resume=False, batch_size=1, seed=0, **options):
+    dataset, fields = mmload.Dataset([{"x": x} for x in range(4)]), {"x": mmload.Value()}
+    arguments = transformers.TrainingArguments(
+        str(folder), num_train_epochs=2, save_steps=3, use_cpu=True, disable_tqdm=True, **options
+    )
+    with mmload.Loader(dataset, fields, batch_size=batch_size, shuffle=True, seed=seed) as loader:
+        trainer = Trainer(model := Model(), arguments, train_loader=loader)
+        trainer.train(str(folder / "checkpoint-3") if resume else None)
+    return model.trained
+
+
+@pytest.fixture
+def whole(tmp_path):
+    return train(tmp_path)
+
+
+def test_resuming_works_when_callbacks_are_restored_too(tmp_path, whole):
+    assert train(tmp_path, resume=True, restore_callback_states_from_checkpoint=True) == whole[3:]
+
+
+def test_ignore_data_skip_starts_the_epoch_again(tmp_path, whole):
+    assert train(tmp_path, resume=True, ignore_data_skip=True) == whole[:5]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"batch_size": 2}, "'batches_per_epoch': 2"),
+        ({"gradient_accumulation_steps": 2}, "'accumulation': 2"),
+        ({"seed": 1}, "seed=1"),
+    ],
+)
+def test_a_checkpoint_of_a_different_run_is_refused(tmp_path, whole, change, message):
+    with pytest.raises(mmload.StateError, match=message):
+        train(tmp_path, resume=True, **change)
+
+
+def test_a_checkpoint_without_the_state_is_refused(tmp_path, whole):
+    file = tmp_path / "checkpoint-3" / "trainer_state.json"
+    state = json.loads(file.read_text())
+    del state["stateful_callbacks"]["_MmloadState"]
+    file.write_text(json.dumps(state))
+    with pytest.raises(mmload.StateError, match="ignore_data_skip=True"):
+        train(tmp_path, resume=True)
+
+
+def test_the_loader_must_be_a_loader():
+    with pytest.raises(TypeError, match="not list"):
+        Trainer(Model(), train_loader=[])
