@@ -16,6 +16,7 @@ from mmload.errors import DatasetError, SampleError, naming_sample
 from mmload.fields.base import Context
 from mmload.fields.plain import Value
 from mmload.loader.rows import filled
+from mmload.loader.sampling import Sampled
 from mmload.order.permutation import permute
 from mmload.order.seeds import derive, number_of
 from mmload.storage.merging import Location
@@ -35,7 +36,7 @@ class Buckets:
 
     Args:
         length: Where each sample's length is: a column or a path into JSON, as for a field. Or
-            `fn(sample)`, or the lengths themselves. They are read once, at the loader's first use.
+            `fn(sample)`, or the length of each `dataset[i]`. They are read once, at first use.
         max_total: The budget for a padded batch: its size times its longest length.
         max_size: The most samples in a batch.
     """
@@ -78,7 +79,7 @@ class Buckets:
 
 
 class BoundBuckets:
-    """Buckets with their data set: a plain batch sampler."""
+    """Buckets with their data set. In a mix, they follow the members from lap to lap."""
 
     def __init__(self, buckets: Buckets, dataset: Dataset, seed: int | None) -> None:
         """The order comes from `seed` alone, since NumPy's streams may change between versions."""
@@ -87,31 +88,35 @@ class BoundBuckets:
         self._seed = seed
         self._lengths: Lengths | None = None
 
-    def __call__(self, epoch: int, rng: np.random.Generator) -> list[list[int]]:
-        sequence = self._dataset._table.sequence(lambda size: 1)
-        if self._lengths is None:
-            self._lengths = self._read_lengths(sequence.samples)
-        samples, _ = sequence.at(np.arange(sequence.count), epoch, None)
-        seed = None if self._seed is None else derive(self._seed, epoch, number_of("buckets"))
-        return self._buckets._batches(self._lengths[samples], seed)
-
-    def _read_lengths(self, count: int) -> Lengths:
-        source = self._buckets._length
+    def __call__(self, lap: int) -> Sampled:
+        source, sequence = self._buckets._length, self._dataset._table.sequence(lambda size: 1)
+        positions = np.arange(sequence.count)
         if isinstance(source, str) or callable(source):
-            with self._dataset._storage.briefly() as storage:
-                blocks = (
-                    range(start, min(start + _BLOCK, count)) for start in range(0, count, _BLOCK)
+            if self._lengths is None:
+                self._lengths = self._read_lengths(source, sequence.samples)
+            samples, _ = sequence.at(positions, lap, self._seed)
+            lengths = self._lengths[samples]
+        else:
+            samples, _ = sequence.at(positions, 0, None)
+            if (lengths := np.asarray(source, np.float64)).shape != samples.shape:
+                raise ValueError(
+                    f"Buckets has {lengths.size:,} lengths, for {samples.size:,} samples."
                 )
-                each = (x for block in blocks for x in self._read_block(source, block, storage))
-                lengths = np.fromiter(each, np.float64)
-        elif (lengths := np.asarray(source, np.float64)).shape != (count,):
-            raise ValueError(f"Buckets has {lengths.size:,} lengths, for {count:,} samples.")
-        if (bad := np.flatnonzero(~((lengths >= 0) & np.isfinite(lengths)))).size:
+        if (bad := samples[~((lengths >= 0) & np.isfinite(lengths))]).size:
             key = self._dataset._table.sample(int(bad[0])).key
             raise DatasetError(
-                f"Sample {key!r} has no length for Buckets that is a number from 0 up."
+                f"Sample {key!r} has no length for Buckets that is a number from 0 up. "
+                "Mend it, or leave it out with dataset.filter."
             )
-        return lengths
+        seed = None if self._seed is None else derive(self._seed, lap, number_of("buckets"))
+        batches = self._buckets._batches(lengths, seed)
+        return samples[[n for batch in batches for n in batch]], [len(batch) for batch in batches]
+
+    def _read_lengths(self, source: str | Callable[[Sample], float], count: int) -> Lengths:
+        blocks = (range(start, min(start + _BLOCK, count)) for start in range(0, count, _BLOCK))
+        with self._dataset._storage.briefly() as storage:
+            each = (x for block in blocks for x in self._read_block(source, block, storage))
+            return np.fromiter(each, np.float64)
 
     def _read_block(
         self, source: str | Callable[[Sample], float], block: range, storage: Storage

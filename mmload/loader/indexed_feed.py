@@ -7,10 +7,9 @@ from typing import Any
 
 from mmload.dataset.dataset import Dataset
 from mmload.dataset.table import Record
-from mmload.errors import StateError
 from mmload.loader.buckets import BoundBuckets, Buckets
 from mmload.loader.feed import Batching, Feed
-from mmload.loader.sampling import SampledBatches
+from mmload.loader.sampling import CheckedSampler, SampledLaps
 from mmload.order.deal import Leg
 from mmload.order.dealers import BySampler, BySize, Dealer
 from mmload.order.plan import Pick, Place, Plan, Step, stand_ins
@@ -31,12 +30,11 @@ class IndexedFeed(Feed):
         self._shuffle_seed = batching.seed if batching.shuffle else None
         self._sequence = table.sequence(lambda size: _fit(batching.run_size, size, _LONGEST_RUN))
         self._window = _fit(batching.window_size, table.remote_sample_size, _LARGEST_WINDOW)
-        sampler = batching.batch_sampler
-        if isinstance(sampler, Buckets):
-            sampler = BoundBuckets(sampler, dataset, self._shuffle_seed)
-        self._sampled = (
-            None if sampler is None else SampledBatches(sampler, len(table), batching.seed)
-        )
+        self._sampled: SampledLaps | None = None
+        if isinstance(sampler := batching.batch_sampler, Buckets):
+            self._sampled = SampledLaps(BoundBuckets(sampler, dataset, self._shuffle_seed))
+        elif sampler is not None:
+            self._sampled = SampledLaps(CheckedSampler(sampler, self._sequence, batching.seed))
 
     @property
     def has_windows(self) -> bool:  # type: ignore[override]
@@ -76,12 +74,11 @@ class IndexedFeed(Feed):
     def order_settings(self) -> dict[str, Any]:
         return {"runs": self._sequence.run_lengths(), "window": self._window}
 
+    def sampled_at(self, place: Place) -> str | None:
+        """Return a digest of the sampler's batches that a place's steps count, if there are any."""
+        return self._sampled.digest_of(place.lap) if self._sampled and place.legs else None
+
     def resume(self, place: Place, settings: Mapping[str, Any]) -> None:
-        if any((leg.batch_size == 0) != (self._sampled is not None) for leg in place.legs):
-            raise StateError(
-                "Either the state or this loader has a batch_sampler, and the other has none. "
-                "That can change only between epochs."
-            )
         if self.has_windows and max(settings["runs"]) == 1:
             _log.warning(
                 "The state comes from local data, so its order reads these remote shards sample by "
@@ -92,7 +89,7 @@ class IndexedFeed(Feed):
 
     def _dealer(self) -> Dealer:
         if self._sampled:
-            return BySampler(self._sequence, self._sampled)
+            return BySampler(self._sampled.batches_of)
         return BySize(self._sequence, self._shuffle_seed, self._window)
 
     def _plan(self) -> Plan:

@@ -1,43 +1,69 @@
 """Calls the user's batch sampler."""
 
+import dataclasses
 from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
+from mmload.dataset.table import digest
+from mmload.order.dealers import numbered
 from mmload.order.permutation import Indices
 from mmload.order.seeds import derive, number_of
+from mmload.order.sequence import Sequence
 
 BatchSampler = Callable[[int, np.random.Generator], Iterable[Iterable[int]]]
 
+#: A lap's samples end to end, and the size of each of its batches.
+Sampled = tuple[Indices, list[int]]
 
-class SampledBatches:
-    """The checked batches of each lap. The latest two are kept, so that a lap takes one call."""
 
-    def __init__(self, sampler: BatchSampler, count: int, seed: int) -> None:
-        self._sampler = sampler
-        self._count = count
-        self._seed = derive(seed, number_of("batch_sampler"))
-        self._laps: dict[int, list[Indices]] = {}
+class _Lap(NamedTuple):
+    batches: list[Indices]
+    digest: str
 
-    def __call__(self, lap: int) -> list[Indices]:
+
+class SampledLaps:
+    """The batches of each lap. The latest two are kept, so that a lap takes one call."""
+
+    def __init__(self, sample: Callable[[int], Sampled]) -> None:
+        self._sample = sample
+        self._laps: dict[int, _Lap] = {}
+
+    def batches_of(self, lap: int) -> list[Indices]:
+        return self._lap(lap).batches
+
+    def digest_of(self, lap: int) -> str:
+        return self._lap(lap).digest
+
+    def _lap(self, lap: int) -> _Lap:
         laps = self._laps  # Replaced and never changed, so that any thread may call.
         if lap not in laps:
-            batches = self._sampler(lap, np.random.default_rng(derive(self._seed, lap)))
-            laps = self._laps = dict([*laps.items()][-1:]) | {lap: self._checked(batches)}
+            samples, sizes = self._sample(lap)
+            new = _Lap(numbered(samples, sizes), digest(samples.astype("<i8").tobytes(), sizes))
+            laps = self._laps = dict([*laps.items()][-1:]) | {lap: new}
         return laps[lap]
 
-    def _checked(self, batches: Iterable[Iterable[int]]) -> list[Indices]:
-        arrays = []
-        for batch in batches:
-            array = np.asarray(list(batch) if isinstance(batch, Iterator) else batch)
-            if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
-                raise TypeError(f"batch_sampler must return lists of indices, not {batch!r:.80}.")
-            if array.size:
-                arrays.append(array.astype(np.int64))
-        if arrays:
-            indices = np.concatenate(arrays)
-            if (outside := indices[(indices < 0) | (indices >= self._count)]).size:
-                raise IndexError(
-                    f"batch_sampler gave sample {outside[0]}, in a data set of {self._count:,}."
-                )
-        return arrays
+
+@dataclasses.dataclass(frozen=True)
+class CheckedSampler:
+    """A user's sampler. Its index `i` means `dataset[i]` in every lap, in a mix too."""
+
+    sampler: BatchSampler
+    sequence: Sequence
+    seed: int
+
+    def __call__(self, lap: int) -> Sampled:
+        rng = np.random.default_rng(derive(self.seed, number_of("batch_sampler"), lap))
+        batches = [batch for batch in map(_as_indices, self.sampler(lap, rng)) if batch.size]
+        indices, count = np.concatenate([np.empty(0, np.int64), *batches]), self.sequence.count
+        if (outside := indices[(indices < 0) | (indices >= count)]).size:
+            raise IndexError(f"batch_sampler gave sample {outside[0]}, in a data set of {count:,}.")
+        return self.sequence.at(indices, 0, None)[0], [len(batch) for batch in batches]
+
+
+def _as_indices(batch: Iterable[int]) -> Indices:
+    array = np.asarray(list(batch) if isinstance(batch, Iterator) else batch)
+    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+        raise TypeError(f"batch_sampler must return lists of indices, not {batch!r:.80}.")
+    return array.astype(np.int64)

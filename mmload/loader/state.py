@@ -7,6 +7,7 @@ from typing import Any
 from mmload.dataset.table import digest
 from mmload.errors import StateError
 from mmload.loader.feed import Batching, Feed
+from mmload.loader.indexed_feed import IndexedFeed
 from mmload.order.deal import Leg
 from mmload.order.plan import Place
 
@@ -14,7 +15,7 @@ from mmload.order.plan import Place
 # fingerprint, is a change of this format too.
 FORMAT_VERSION = 1
 
-_KEYS = ("version", "data", "seed", "shuffle", "epoch", "step", "lap", "legs", "order")
+_KEYS = ("version", "data", "seed", "shuffle", "epoch", "step", "lap", "legs", "order", "sampled")
 
 
 def saved(place: Place, feed: Feed, batching: Batching) -> dict[str, Any]:
@@ -28,6 +29,7 @@ def saved(place: Place, feed: Feed, batching: Batching) -> dict[str, Any]:
         "lap": place.lap,
         "legs": [list(leg) for leg in place.legs],
         "order": feed.order_settings(),
+        "sampled": _sampled(place, feed),
     }
     return state | {"checksum": _checksum(state)}
 
@@ -59,8 +61,22 @@ def restored(state: Mapping[str, Any], feed: Feed, batching: Batching) -> Place:
         raise StateError("The state is damaged: it was changed after it was saved.")
     legs = tuple(Leg(*leg) for leg in state["legs"])
     place = Place(state["epoch"], state["step"], state["lap"], legs)
+    if state["sampled"] != (sampled := _sampled(place, feed)):
+        fault = (
+            "This loader's batch_sampler gives other batches than the state's did"
+            if sampled and state["sampled"]
+            else "Only one of the state and this loader has a batch_sampler"
+        )
+        raise StateError(
+            f"{fault}, so the rest of epoch {place.epoch} is unknown. Batch as the saved run did, "
+            "drawing only from rng, or call set_epoch() in place of load_state_dict."
+        )
     feed.resume(place, state["order"])
     return place
+
+
+def _sampled(place: Place, feed: Feed) -> str | None:
+    return feed.sampled_at(place) if isinstance(feed, IndexedFeed) else None
 
 
 def _checksum(state: Mapping[str, Any]) -> str:

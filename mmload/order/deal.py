@@ -35,14 +35,14 @@ class Deal:
 
     Attributes:
         seed: Shuffles the windows. `None` leaves them in order.
-        origin: Maps these positions to those of the base sequence.
+        origins: Each maps positions to those of the deal before, the latest first.
     """
 
     count: int
     leg: Leg
     windows: Windows
     seed: int | None
-    origin: Callable[[Indices], Indices] = lambda positions: positions
+    origins: tuple[Callable[[Indices], Indices], ...] = ()
 
     @property
     def dropped(self) -> int:
@@ -72,14 +72,20 @@ class Deal:
         start += (step - start) // size * size
         return range(start, min(start + size, self.steps))
 
-    def positions(self, rank: int, step: int) -> Indices:
-        """Return a rank's positions from a step to the end of its window, as they are delivered."""
-        window = self.window_of(step)
+    def positions(self, rank: int, steps: range) -> Indices:
+        """Return a rank's positions in some steps of one window, as they are delivered."""
+        window = self.window_of(steps.start)
         start, stop = self.edge(rank, window.start), self.edge(rank, window.stop)
-        offsets = np.arange(self.edge(rank, step) - start, stop - start)
+        offsets = np.arange(self.edge(rank, steps.start), self.edge(rank, steps.stop)) - start
         if self.seed is not None:
             offsets = permute(offsets, stop - start, derive(self.seed, start))
         return start + offsets
+
+    def in_sequence(self, positions: Indices) -> Indices:
+        """Return where these positions lie in the base sequence."""
+        for origin in self.origins:
+            positions = origin(positions)
+        return positions
 
     def rest(self, leg: Leg) -> "Deal":
         """Deal again what is left after this deal's steps: each rank's, then what was dropped."""
@@ -87,18 +93,19 @@ class Deal:
         starts = np.array([self.edge(rank, taken) for rank in ranks] + [self.count - self.dropped])
         stops = np.array([self.edge(rank, self.steps) for rank in ranks] + [self.count])
         firsts = np.concatenate([[0], np.cumsum(stops - starts)])
+        open_steps = range(taken, self.window_of(taken).stop)
 
         def origin(positions: Indices) -> Indices:
             owners = np.searchsorted(firsts, positions, "right") - 1
             offsets = positions - firsts[owners]
-            earlier = starts[owners] + offsets
+            earlier: Indices = starts[owners] + offsets
             if self.seed is not None:
                 # What an open window had left lies all over it. Sorted, it is read in runs again.
                 for rank in np.unique(owners[owners < len(ranks)]).tolist():
-                    left = np.sort(self.positions(rank, taken))
+                    left = np.sort(self.positions(rank, open_steps))
                     inside = (owners == rank) & (offsets < len(left))
                     earlier[inside] = left[offsets[inside]]
-            return self.origin(earlier)
+            return earlier
 
         seed = None if self.seed is None else derive(self.seed, taken)
-        return Deal(int(firsts[-1]), leg, self.windows, seed, origin)
+        return Deal(int(firsts[-1]), leg, self.windows, seed, (origin, *self.origins))

@@ -4,6 +4,7 @@ import abc
 import collections
 import dataclasses
 import heapq
+import itertools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -82,24 +83,24 @@ class BySize(Dealer):
         seed = None if self.seed is None else derive(self.seed, _SHUFFLE)
         step = deal.leg.steps
         while step < deal.steps:
-            stop = deal.window_of(step).stop
+            # The rest of an open window may take long to fetch, so a resumed step goes ahead alone.
+            stop = step + 1 if 0 < step == deal.leg.steps else deal.window_of(step).stop
             sizes = [deal.leg.batch_size] * (stop - step)
             for last in range(max(step, stop - 2), stop):  # Only the last two can be short.
                 sizes[last - step] = deal.edge(rank, last + 1) - deal.edge(rank, last)
-            positions = deal.origin(deal.positions(rank, step))
+            positions = deal.in_sequence(deal.positions(rank, range(step, stop)))
             yield Batches(*self.sequence.at(positions, lap, seed), sizes)
             step = stop
 
 
 @dataclasses.dataclass(frozen=True)
 class BySampler(Dealer):
-    """`batches_of(lap)` gives the batches of all ranks, as positions in the unshuffled sequence."""
+    """`batches_of(lap)` gives the batches of all ranks, as `numbered` returns them."""
 
-    sequence: Sequence
     batches_of: Callable[[int], list[Indices]]
 
     def share(self, lap: int, legs: tuple[Leg, ...], rank: int) -> Share:
-        batches = self._numbered(lap)
+        batches = self.batches_of(lap)
         taken = 0
         for leg in legs:
             batches = batches[taken:]
@@ -118,16 +119,14 @@ class BySampler(Dealer):
             lap, step = lap + 1, step - steps
         return lap, step
 
-    def _numbered(self, lap: int) -> list[Indices]:
-        """Return each batch as two rows: its samples, and how often each came before."""
-        if not (batches := self.batches_of(lap)):
-            return []
-        samples, _ = self.sequence.at(np.concatenate(batches), lap, None)
-        order = np.argsort(samples, kind="stable")
-        repeats = np.empty_like(samples)
-        repeats[order] = np.arange(len(samples)) - np.searchsorted(samples[order], samples[order])
-        cuts = np.cumsum([len(batch) for batch in batches[:-1]], dtype=np.int64)
-        return np.split(np.stack([samples, repeats]), cuts, axis=1)
+
+def numbered(samples: Indices, sizes: list[int]) -> list[Indices]:
+    """Cut a lap into batches of two rows: their samples, and how often each came before."""
+    order = np.argsort(samples, kind="stable")
+    repeats = np.empty_like(samples)
+    repeats[order] = np.arange(len(samples)) - np.searchsorted(samples[order], samples[order])
+    rows, edges = np.stack([samples, repeats]), itertools.accumulate(sizes, initial=0)
+    return [rows[:, start:stop] for start, stop in itertools.pairwise(edges)]
 
 
 def _evened_out(batches: list[Indices], world_size: int) -> list[Indices]:

@@ -45,7 +45,7 @@ class Step(NamedTuple):
 
     Attributes:
         after: The place once this batch is handed over.
-        dropped: The samples that `drop_last` cuts right after it.
+        dropped: The samples that `drop_last` cuts next to it.
     """
 
     picks: list[Pick]
@@ -86,17 +86,18 @@ class Plan:
 
     def windows(self, place: Place) -> Iterator[list[Step]]:
         """Yield the rest of the epoch's steps. Those in one list are best read together."""
-        epoch = place.epoch
+        epoch, dropped = place.epoch, 0
         while place.epoch == epoch:
             start = place
             for window in self._lap(place):
-                yield from [window] if self.dealer.has_windows else ([step] for step in window)
-                if (place := window[-1].after).epoch != epoch:
-                    return
+                if dropped:
+                    window[0], dropped = window[0]._replace(dropped=window[0].dropped + dropped), 0
+                place = window[-1].after
+                yield window
             if place == start:  # `drop_last` left this lap no step.
                 if not (self.steps_per_epoch and place.legs):
                     return
-                place = place._replace(lap=place.lap + 1, legs=())
+                dropped, place = self.dropped_at(place), place._replace(lap=place.lap + 1, legs=())
 
     def _legs_from(self, place: Place) -> tuple[Leg, ...]:
         """Return the lap's legs, the last being the one that this run goes on with."""
@@ -104,12 +105,13 @@ class Plan:
         return place.legs if goes_on else (*place.legs, self.leg)
 
     def _lap(self, place: Place) -> Iterator[list[Step]]:
+        """Yield windows up to the end of the lap or of the epoch, whichever comes first."""
         *earlier, leg = legs = self._legs_from(place)
-        share = self.dealer.share(place.lap, legs, self.rank)
+        share, has_windows = self.dealer.share(place.lap, legs, self.rank), self.dealer.has_windows
         epoch, step, lap, _ = place
         for batches in share.batches:
             window = []
-            picks = iter(self._picks(batches, lap))
+            picks = self._picks(batches, lap)
             for size in batches.sizes:
                 seed = derive(self.seed, lap, _BATCH, self.rank, len(legs), leg.steps)
                 step, leg = step + 1, Leg(*leg[:3], leg.steps + 1)
@@ -121,13 +123,17 @@ class Plan:
                 rows = self._filled(list(itertools.islice(picks, size)), seed)
                 window.append(Step(rows, seed, after, share.dropped if ends_lap else 0))
                 if after.epoch != epoch:
-                    break
-            yield window
+                    yield window
+                    return
+                if not has_windows:
+                    yield [window.pop()]
+            if window:
+                yield window
 
-    def _picks(self, batches: Batches, lap: int) -> list[Pick]:
+    def _picks(self, batches: Batches, lap: int) -> Iterator[Pick]:
         samples, repeats = batches.samples.astype(np.uint64), batches.repeats.astype(np.uint64)
         seeds = scramble(scramble(samples ^ derive(self.seed, lap, _SAMPLE)) ^ repeats)
-        return list(map(Pick, samples.tolist(), seeds.tolist()))
+        return map(Pick, samples.tolist(), seeds.tolist())
 
     def _filled(self, picks: list[Pick], seed: int) -> list[Pick]:
         picks = picks or [Pick(seed % self.samples, derive(seed), valid=False)]

@@ -24,7 +24,7 @@ class Runs:
     def at(self, positions: Indices, lap: int, seed: int | None) -> tuple[Indices, Indices]:
         """Return the sample at each position and its repeat number. No seed means no shuffle."""
         samples = positions
-        if seed is not None:
+        if seed is not None and self.count:
             seed = derive(seed, lap)
             whole_runs = self.count // self.run
             runs, inside = np.divmod(positions, self.run)
