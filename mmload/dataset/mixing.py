@@ -62,12 +62,20 @@ class _Mix(Dataset):
         members, weights, length = self._arguments
         return _Mix([member.map(function) for member in members], weights, length)
 
+    def _with(self, table: Table) -> Any:
+        """A selection is a plain data set, or its `filter` and `map` would undo it."""
+        plain = Dataset.__new__(Dataset)
+        plain._table, plain._storage = table, self._storage
+        return plain
+
 
 class MixTable(Table):
     """Numbers the samples through its members in turn, and labels them by all their classes."""
 
     def __init__(self, members: list[Dataset], quotas: list[int]) -> None:
-        self.classes = sorted({name for member in members for name in member.classes})
+        lists = {tuple(member.classes) for member in members if member.classes}
+        # Members that agree keep their labels, which a `ClassLabel` need not have in sorted order.
+        self.classes = lists.pop() if len(lists) == 1 else sorted(set().union(*lists))
         self._labels = {name: FolderLabel(n, name) for n, name in enumerate(self.classes)}
         self._members = [member for member, quota in zip(members, quotas, strict=True) if quota]
         self._quotas = tuple(quota for quota in quotas if quota)
