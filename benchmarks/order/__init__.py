@@ -1,0 +1,1 @@
+"""What the order costs, and how well it shuffles and pads."""
