@@ -81,9 +81,11 @@ def shown(url: str) -> str:
 
 def without_secrets(text: str, url: str) -> str:
     """Return another library's message, less the credentials and queries of any URL in it."""
-    if query := url[len(_WEB_QUERY.sub(r"\1", url)) + 1 :]:
+    text = text.replace(url, shown(url))
+    if len(query := url[len(_WEB_QUERY.sub(r"\1", url)) :]) > 1:
         text = text.replace(query, "")
-    return shown(_ANY_QUERY.sub("", _ANY_USER_INFO.sub("", text)))
+    text = _ANY_QUERY.sub("", _ANY_USER_INFO.sub("", text))
+    return text if text.isprintable() else repr(text)[1:-1]
 
 
 def listed(names: Iterable[object], most: int = 10) -> str:

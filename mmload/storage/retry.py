@@ -129,7 +129,8 @@ class Attempts:
                 piece = progress.new_part_of(piece, self._url)
                 if wanted is not None and progress.given > wanted:
                     raise io.UnsupportedOperation("it sent more than the range asked for")
-                yield piece
+                if piece:
+                    yield piece
         progress.end(self._url)
         if wanted is not None and progress.given < wanted:
             raise OSError(f"got {progress.given:,} bytes for a range of {wanted:,}")

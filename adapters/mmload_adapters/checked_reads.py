@@ -1,0 +1,123 @@
+"""Reads over HTTP's GET that trust nothing: not the range, the length or the version."""
+
+import abc
+import asyncio
+import gzip
+import io
+import zlib
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager
+from typing import Any
+
+import mmload
+from mmload_adapters.replies import Reply, Version
+
+_UNPACKED_BYTES_KEPT = 2**26
+
+
+class CheckedReads(mmload.Adapter):
+    """An adapter that only has to send a GET."""
+
+    def __init__(self, scheme: str, options: Mapping[str, Any]) -> None:
+        super().__init__(scheme, options)
+        # A gzip-encoded file has no ranges. Keeping it saves fetching it again for each one.
+        self._unpacked: dict[tuple[str, str | None], bytes] = {}
+
+    @abc.abstractmethod
+    def get(
+        self, url: str, range: str | None, etag: str | None
+    ) -> AbstractAsyncContextManager[Reply]:
+        """Give a reply with the status 200, 206, 412 or 416, and raise for any other."""
+
+    async def stream(
+        self, url: str, start: int, stop: int | None, version: str | None
+    ) -> AsyncIterator[bytes]:
+        if (data := self._unpacked.get((url, version))) is not None:
+            yield data[start:stop]
+            return
+        known = Version.parse(version) if version else Version("*", "")
+        if start == (known.length if stop is None else stop):
+            return
+        is_whole = (start, stop) == (0, None) or known.size == "gzip"
+        for range in (None,) if is_whole else (_range(start, stop), None):
+            async with self.get(url, range, known.etag) as reply:
+                if reply.status in (412, 416) or (version and not reply.is_of(known)):
+                    raise _changed(url)
+                if not reply.encoding:
+                    left = _checked_length(reply, start, stop, known)
+                    while piece := await _next_piece(reply):
+                        if left is not None and (left := left - len(piece)) < 0:
+                            raise mmload.StorageError(f"{url} sent more bytes than it announced.")
+                        yield piece
+                    _check_end(reply, left, stop)
+                    return
+                if reply.status == 200:
+                    packed = []
+                    while piece := await _next_piece(reply):
+                        packed.append(piece)
+                        yield b""  # Nothing is handed on unchecked, but this is no stall.
+                    data = await asyncio.to_thread(_unpack, b"".join(packed), reply.encoding)
+                    if stop is not None:
+                        self._keep(url, version, data)
+                    yield data[start:stop]
+                    return
+        raise OSError("it sent a part of the file when asked for all of it")
+
+    def _keep(self, url: str, version: str | None, data: bytes) -> None:
+        # A listing gives the packed size, and ranges up to that would lose the rest in silence.
+        size = Version.parse(version or "").length
+        if len(data) > _UNPACKED_BYTES_KEPT or size not in (None, len(data)):
+            raise io.UnsupportedOperation("it is served gzip-encoded, and so has no ranges")
+        if version:
+            self._unpacked[url, version] = data
+        while sum(map(len, self._unpacked.values())) > _UNPACKED_BYTES_KEPT:
+            del self._unpacked[next(iter(self._unpacked))]
+
+
+def _range(start: int, stop: int | None) -> str:
+    return f"bytes={start}-{'' if stop is None else stop - 1}"
+
+
+async def _next_piece(reply: Reply) -> bytes:
+    assert reply.read
+    return await reply.read()
+
+
+def _checked_length(reply: Reply, start: int, stop: int | None, known: Version) -> int | None:
+    """Check that the body begins at `start` and ends by `stop`. Return its length, if known."""
+    size = known.length if reply.size is None else reply.size
+    if stop is not None and size is not None and stop > size:
+        raise _changed(reply.url)
+    if reply.status == 200:
+        if start or stop not in (None, size):
+            raise io.UnsupportedOperation("the server ignores requests for a range")
+        return size
+    first, last = reply.span or (-1, -1)
+    is_inside = first == start and (stop is None or last <= stop)
+    if not is_inside or reply.length not in (None, last - first):
+        sent = reply.headers.get("content-range", "no Content-Range")
+        raise OSError(f"it answered {_range(start, stop)} with {sent}")
+    return last - first
+
+
+def _check_end(reply: Reply, left: int | None, stop: int | None) -> None:
+    if left:
+        raise OSError(f"the reply was cut short by {left:,} bytes")
+    wanted = reply.size if stop is None else stop
+    if reply.status == 206 and reply.span and wanted not in (None, reply.span[1]):
+        raise OSError(f"it sent only {reply.headers['content-range']}")
+
+
+def _unpack(packed: bytes, encoding: str) -> bytes:
+    if encoding != "gzip":
+        raise OSError(f"it is served with the encoding {encoding!r}. Store it plain or as gzip")
+    try:
+        if packed:
+            return gzip.decompress(packed)
+    except (EOFError, OSError, zlib.error):
+        pass
+    raise OSError("its gzip encoding is cut short or damaged")
+
+
+def _changed(url: str) -> mmload.StorageError:
+    return mmload.StorageError(f"{url} has changed since it was indexed. Make the Dataset again.")

@@ -1,0 +1,64 @@
+"""Turns URLs into what goes on the wire, and says which proxy they go through."""
+
+import base64
+import functools
+import re
+import urllib.parse
+import urllib.request
+
+from yarl import URL
+
+_PARTS = re.compile(r"(https?://[^/?#]+)([^#]*)", re.IGNORECASE)
+_STRAY_PERCENT = re.compile(r"%(?![0-9a-fA-F]{2})")
+_LEGAL = "%/?:@!$&'()*+,;=[]|"
+
+
+def address_of(url: str) -> URL:
+    """Quote what cannot be sent, such as spaces and accents, and leave all else as it is.
+
+    A signature covers the exact spelling. A URL that no file could have is a missing file.
+    """
+    try:
+        if match := _PARTS.match(url):
+            path, mark, query = match[2].partition("?")
+            rest = _STRAY_PERCENT.sub("%25", path) + mark + query
+            rest = urllib.parse.quote(rest, safe=_LEGAL, errors="surrogateescape")
+            return URL(_origin(match[1]) + rest, encoded=True)
+    except ValueError:
+        pass
+    raise FileNotFoundError("this is not a valid HTTP URL")
+
+
+@functools.lru_cache(maxsize=256)
+def _origin(text: str) -> str:
+    origin = URL(text)
+    if not origin.raw_host:
+        raise ValueError("no host")
+    origin.raw_host.encode("idna")  # The resolver would raise this later.
+    return str(origin)
+
+
+def basic_authorization(address: URL) -> str:
+    pair = f"{address.user or ''}:{address.password or ''}"
+    return "Basic " + base64.b64encode(pair.encode()).decode()
+
+
+def is_same_site(first: URL, second: URL) -> bool:
+    """Tell whether credentials for the first may go to the second."""
+    ways = (first.scheme, first.port), (second.scheme, second.port)
+    is_upgrade = ways == (("http", 80), ("https", 443))
+    return first.raw_host == second.raw_host and (ways[0] == ways[1] or is_upgrade)
+
+
+class Proxies:
+    """The environment's proxies, read once. aiohttp's `trust_env` costs a thread for each read."""
+
+    def __init__(self) -> None:
+        self._proxies = urllib.request.getproxies()
+        self._is_bypassed = functools.lru_cache(maxsize=256)(urllib.request.proxy_bypass)
+
+    def proxy_for(self, address: URL) -> str | None:
+        proxy = self._proxies.get(address.scheme)
+        if not proxy or self._is_bypassed(address.host_port_subcomponent or ""):
+            return None
+        return proxy if "://" in proxy else f"http://{proxy}"
