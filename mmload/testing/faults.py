@@ -1,0 +1,80 @@
+"""Decides which fault hits which request."""
+
+import collections
+import fnmatch
+from collections.abc import Sequence
+
+from mmload import options
+from mmload.testing.messages import Request
+
+Fault = int | str
+
+_NAMES = ("drop", "cut", "stall", "stall_body", "ignore_range", "gzip")
+
+
+class Injection:
+    """The faults of one call to `inject`. Once built, only the server's thread touches it."""
+
+    def __init__(
+        self,
+        faults: Sequence[Fault],
+        *,
+        every: int,
+        times: int | None,
+        path: str | None,
+        method: str | None,
+        retry_after: float | str | None,
+    ) -> None:
+        if not faults:
+            raise TypeError("inject() needs a fault, as in inject(503) or inject('cut').")
+        self._turns = [_checked(fault) for fault in faults]
+        self._every = options.integer("every", every)
+        self._left = None if times is None else options.integer("times", times, least=0)
+        self._pattern = None if path is None else path.lstrip("/")
+        self._method = None if method is None else method.upper()
+        self._seen: collections.Counter[tuple[str | None, ...]] = collections.Counter()
+        self.headers = {} if retry_after is None else {"Retry-After": _seconds(retry_after)}
+
+    def fault_for(self, request: Request, name: str) -> Fault | None:
+        """Count a request for the file of that name, and return the fault that is due, if any."""
+        fault = next((each for each in self._turns if _can_hit(each, request)), None)
+        if fault is None or self._left == 0 or not self._matches(request, name):
+            return None
+        # A retry repeats all of these, so other requests in between cannot take its turn.
+        same = (request.method, request.path, request.query, request.headers["Range"])
+        self._seen[same] += 1
+        if (self._seen[same] - 1) % self._every:
+            return None
+        self._turns.remove(fault)
+        self._turns.append(fault)
+        if self._left is not None:
+            self._left -= 1
+        return fault
+
+    def _matches(self, request: Request, name: str) -> bool:
+        if self._method not in (None, request.method):
+            return False
+        return self._pattern is None or any(
+            fnmatch.fnmatchcase(each, self._pattern) for each in (name, request.path[1:])
+        )
+
+
+def _can_hit(fault: Fault, request: Request) -> bool:
+    if fault in ("cut", "stall_body"):
+        return request.method != "HEAD"
+    return fault != "ignore_range" or "Range" in request.headers
+
+
+def _checked(fault: Fault) -> Fault:
+    if fault in _NAMES or (isinstance(fault, int) and 300 <= fault <= 599):
+        return fault
+    raise ValueError(
+        f"The fault {fault!r} is neither an HTTP status from 300 to 599 "
+        f"nor one of: {', '.join(map(repr, _NAMES))}."
+    )
+
+
+def _seconds(retry_after: float | str) -> str:
+    if isinstance(retry_after, str):
+        return retry_after
+    return f"{options.number('retry_after', retry_after):g}"

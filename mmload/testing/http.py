@@ -1,0 +1,89 @@
+"""A web server for the files of a folder."""
+
+import email.utils
+import os
+import re
+from typing import BinaryIO
+
+from mmload.testing.messages import Answer, Request, Span
+from mmload.testing.server import Server
+
+_RANGE = re.compile(r"bytes=(?:(\d+)-(\d*)|-(\d+))")
+
+
+def http_server(
+    folder: str | os.PathLike[str], *, latency: float = 0.0, ranges: bool = True
+) -> "HttpServer":
+    """Return a context manager that serves a folder's files over HTTP, on loopback.
+
+    Files are read when they are asked for, so a test may change them meanwhile. Answers have an
+    `ETag` and `Last-Modified`, and obey `Range` and `If-Match`. Folders are not listed, and a link
+    that leads out of the folder is not found.
+
+    Args:
+        folder: What to serve.
+        latency: Seconds before each answer.
+        ranges: `False` answers every request with the whole file, as simple servers do.
+    """
+    return HttpServer(folder, latency, ranges)
+
+
+class HttpServer(Server):
+    """What `http_server` returns."""
+
+    def __init__(self, folder: str | os.PathLike[str], latency: float, ranges: bool) -> None:
+        super().__init__(folder, latency)
+        self._ranges = ranges
+
+    def _answer(self, request: Request, body: bytes) -> Answer:
+        if request.method not in ("GET", "HEAD"):
+            return Answer(405, {"Allow": "GET, HEAD"})
+        if (file := self._open(self._name(request))) is None:
+            return Answer(404)
+        answer = self._answer_from(file, request)
+        if not isinstance(answer.body, Span):
+            file.close()
+        return answer
+
+    def _open(self, name: str) -> BinaryIO | None:
+        try:
+            path = (self._folder / name).resolve()
+            return path.open("rb") if path.is_relative_to(self._folder) and path.is_file() else None
+        except (OSError, ValueError, RuntimeError):  # A NUL in the name, or a loop of links.
+            return None
+
+    def _answer_from(self, file: BinaryIO, request: Request) -> Answer:
+        facts = os.fstat(file.fileno())
+        size, tag = facts.st_size, etag(facts)
+        headers = {
+            "Content-Type": "application/octet-stream",
+            "ETag": tag,
+            "Last-Modified": email.utils.formatdate(facts.st_mtime, usegmt=True),
+        }
+        if not {"*", tag} & set(map(str.strip, request.headers.get("If-Match", "*").split(","))):
+            return Answer(412, headers)
+        if self._ranges:
+            headers["Accept-Ranges"] = "bytes"
+        wanted = _wanted(request.headers.get("Range", ""), size) if self._ranges else None
+        if wanted is None:
+            return Answer(200, headers, Span(file, 0, size))
+        if not wanted:
+            return Answer(416, headers | {"Content-Range": f"bytes */{size}"})
+        headers["Content-Range"] = f"bytes {wanted[0]}-{wanted[-1]}/{size}"
+        return Answer(206, headers, Span(file, wanted.start, len(wanted)))
+
+
+def etag(facts: os.stat_result) -> str:
+    return f'"{facts.st_ino:x}-{facts.st_mtime_ns:x}-{facts.st_size:x}"'
+
+
+def _wanted(header: str, size: int) -> range | None:
+    """Return the bytes that a `Range` header asks for, or `None` if it is one to ignore."""
+    if not (match := _RANGE.fullmatch(header)):
+        return None
+    first, last, tail = match.groups()
+    if tail:
+        return range(max(size - int(tail), 0), size)
+    if last and int(last) < int(first):
+        return None
+    return range(int(first), min(int(last) + 1, size) if last else size)
