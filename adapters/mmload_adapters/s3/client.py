@@ -1,0 +1,146 @@
+"""Single calls to S3, with the credentials and the endpoint that s3fs finds."""
+
+import s3fs  # isort: skip  # If the extra is missing, this is the import that must fail.
+
+import asyncio
+import contextvars
+import logging
+import math
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import aiohttp
+from botocore import exceptions
+
+import mmload
+from mmload_adapters.replies import error_for
+
+_CONFIG = {
+    "max_pool_connections": 64,
+    "connect_timeout": 10,
+    "read_timeout": None,  # mmload times stalls.
+    "response_checksum_validation": "when_required",  # Compatible stores get it wrong for ranges.
+}
+_ONE_TRY = {"retries": {"total_max_attempts": 1}}
+_HTTP_OPTIONS = ("headers", "cookies", "auth", "ssl", "proxy", "timeout", "params", "trust_env")
+_OBJECT_ARGUMENTS = ("SSECustomerAlgorithm", "SSECustomerKey", "SSECustomerKeyMD5")
+_BUCKET_ARGUMENTS = ("RequestPayer", "ExpectedBucketOwner")
+_PASSING_TROUBLE = ("RequestTimeout", "SlowDown", "Throttling", "InternalError")
+_REFRESH_SECONDS = 5  # Rows that name forbidden keys must not each cost a new client.
+
+# At the DEBUG level, botocore logs each request's signature and session token.
+_is_our_call = contextvars.ContextVar("is_our_call", default=False)
+for _name in ("auth", "endpoint", "parsers", "utils"):
+    logging.getLogger(f"botocore.{_name}").addFilter(
+        lambda record: record.levelno > logging.DEBUG or not _is_our_call.get()
+    )
+
+
+class Client:
+    """It lives on the event loop, and raises the errors of the adapters' contract."""
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        # One set of options also serves the web URLs that the rows of a manifest name.
+        self._options = _without(options, _HTTP_OPTIONS) | {
+            "client_kwargs": _without(options.get("client_kwargs") or {}, _HTTP_OPTIONS),
+            "config_kwargs": _CONFIG | dict(options.get("config_kwargs") or {}) | _ONE_TRY,
+            "asynchronous": True,
+            "skip_instance_cache": True,
+            "cache_regions": False,  # botocore follows a bucket to its region by itself.
+        }
+        self._extra = {"RequestPayer": "requester"} if options.get("requester_pays") else {}
+        self._extra |= options.get("s3_additional_kwargs") or {}
+        self._clients: list[Any] = []  # The last is the current one. Reads may still use others.
+        self._connecting: asyncio.Task[None] | None = None
+        self._refreshed_at = -math.inf
+
+    async def call(self, operation: str, **arguments: Any) -> dict[str, Any]:
+        """Return an operation's result. That of a read whose condition fails has no `Body`."""
+        allowed = _BUCKET_ARGUMENTS + (_OBJECT_ARGUMENTS if "Key" in arguments else ())
+        arguments |= {name: self._extra.get(name) for name in allowed}
+        if not self._clients:
+            await self._connect()
+        token = _is_our_call.set(True)
+        try:
+            method = getattr(self._clients[-1], operation)
+            return dict(await method(**{k: v for k, v in arguments.items() if v is not None}))
+        except exceptions.ClientError as error:
+            status = error.response["ResponseMetadata"]["HTTPStatusCode"]
+            if operation == "get_object" and status in (412, 416):
+                return dict(error.response)
+            raise _translated(error) from None
+        except Exception as error:
+            raise _translated(error) from None
+        finally:
+            _is_our_call.reset(token)
+
+    async def read(self, body: Any, most: int) -> bytes:
+        try:
+            piece: bytes = await body.read(most)
+        except (exceptions.BotoCoreError, aiohttp.ClientError, aiohttp.http.HttpProcessingError):
+            raise OSError("the reply was cut short") from None
+        return piece
+
+    async def refresh(self) -> bool:
+        """Look for credentials again: in the environment, the profile or the machine's role."""
+        if self._options.get("anon"):
+            return False
+        if time.monotonic() > self._refreshed_at + _REFRESH_SECONDS:
+            await self._connect()
+            self._refreshed_at = time.monotonic()
+        return True
+
+    async def close(self) -> None:
+        while self._clients:
+            await self._clients.pop().close()
+
+    async def _connect(self) -> None:
+        # Requests share one task, and it outlives any of them that times out.
+        if self._connecting is None or self._connecting.done():
+            self._connecting = asyncio.create_task(self._add_client())
+            self._connecting.add_done_callback(lambda task: task.cancelled() or task.exception())
+        await asyncio.shield(self._connecting)
+
+    async def _add_client(self) -> None:
+        _is_our_call.set(True)
+        try:
+            self._clients.append(await s3fs.S3FileSystem(**self._options).set_session())
+        except (TypeError, ValueError, KeyError) as error:
+            raise mmload.StorageError(f"storage_options do not suit s3fs: {error}") from None
+        except Exception as error:
+            raise _translated(error) from None
+        if len(self._clients) > 2:
+            await self._clients.pop(0).close()
+
+
+def _without(options: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name not in names}
+
+
+def _translated(error: Exception) -> Exception:
+    """Leave out what the store or a credential helper wrote, since it may quote the keys."""
+    if isinstance(error, exceptions.ClientError):
+        metadata, code = error.response["ResponseMetadata"], error.response["Error"].get("Code", "")
+        status = metadata["HTTPStatusCode"]
+        reason = f"S3 answered {status}" + (f" {code}" if code and code.isalpha() else "")
+        status = 503 if code in _PASSING_TROUBLE else status
+        return error_for(status, reason, metadata.get("HTTPHeaders", {}))
+    if isinstance(error, exceptions.NoCredentialsError | exceptions.PartialCredentialsError):
+        return mmload.StorageError(
+            "No credentials for S3 were found. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "
+            'or pass storage_options={"profile": NAME}, or {"anon": True} for a public bucket.'
+        )
+    if isinstance(error, exceptions.ProfileNotFound | exceptions.SSOError):
+        return mmload.StorageError(f"{str(error).rstrip('.')}. Check the profile for S3.")
+    if isinstance(error, exceptions.ParamValidationError | UnicodeError):
+        return FileNotFoundError("this is not a valid S3 URL")
+    if isinstance(error, exceptions.ConnectionError):
+        is_dropped = isinstance(error.kwargs.get("error"), aiohttp.ClientError) and not isinstance(
+            error.kwargs["error"], aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError
+        )
+        if not is_dropped:
+            return ConnectionRefusedError(str(error))
+    if isinstance(error, exceptions.ConnectionError | exceptions.ConnectionClosedError):
+        return OSError("the store dropped the connection")
+    return OSError(f"the request to S3 failed with {type(error).__name__}")
