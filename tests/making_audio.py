@@ -6,25 +6,10 @@ from fractions import Fraction
 
 import av
 import numpy as np
-import soundfile
 
 import mmload
+from mmload.testing.makers.audio import noise, written
 from tests.making import load_all
-
-
-def noise(seconds=1.0, rate=16000, channels=1, seed=0):
-    """Return smooth random `(T, C)` samples that 16 bits hold exactly."""
-    frames = round(seconds * rate)
-    rough = np.random.default_rng(seed).uniform(-0.5, 0.5, (frames + 7, channels))
-    smooth = sum(rough[shift : shift + frames] for shift in range(8)) / 8
-    return (np.round(smooth * 32768) / 32768).astype(np.float32)
-
-
-def written(samples, rate=16000, format="WAV", subtype=None, **options):
-    """Return a file's bytes, as libsndfile writes them."""
-    file = io.BytesIO()
-    soundfile.write(file, samples, rate, subtype, format=format, **options)
-    return file.getvalue()
 
 
 def muxed(samples, rate, format, codec, *, seekable=True, options=None):

@@ -5,6 +5,20 @@ import or optional is imported where it is used.
 """
 
 from mmload.testing.http import http_server
+from mmload.testing.makers.audio import make_audio
+from mmload.testing.makers.datasets import make_folder, make_shards
+from mmload.testing.makers.image import make_image
+from mmload.testing.makers.text import make_text
+from mmload.testing.makers.video import make_video
 from mmload.testing.s3 import s3_server
 
-__all__ = ["http_server", "s3_server"]
+__all__ = [
+    "http_server",
+    "make_audio",
+    "make_folder",
+    "make_image",
+    "make_shards",
+    "make_text",
+    "make_video",
+    "s3_server",
+]

@@ -18,7 +18,7 @@ from mmload.testing.messages import Answer, Request
 
 
 class Server(abc.ABC):
-    """A server on loopback that runs for the length of a `with` block.
+    """A server on loopback that runs for the length of a `with` block: the outermost, if nested.
 
     Any thread may use what is public. The rest runs on the server's one thread.
 
@@ -33,7 +33,8 @@ class Server(abc.ABC):
         self.latency = latency
         self.requests: list[Request] = []
         self._injections: tuple[Injection, ...] = ()
-        self._running: contextlib.ExitStack | None = None
+        self._running = contextlib.ExitStack()
+        self._blocks = 0
         self._port: int | None = None
 
     @property
@@ -95,18 +96,18 @@ class Server(abc.ABC):
         self.requests = []
 
     def __enter__(self) -> Self:
-        if self._running is not None:
-            raise RuntimeError(f"The server at {self.url} is running already. Enter it once.")
-        with contextlib.ExitStack() as running:
-            running.enter_context(self._prepared())
-            listener = running.enter_context(contextlib.closing(Listener(self._serve)))
-            self._port, self._running = listener.port, running.pop_all()
+        if not self._blocks:
+            with contextlib.ExitStack() as running:
+                running.enter_context(self._prepared())
+                listener = running.enter_context(contextlib.closing(Listener(self._serve)))
+                self._port, self._running = listener.port, running.pop_all()
+        self._blocks += 1
         return self
 
     def __exit__(self, *exception: object) -> None:
-        running, self._running = self._running, None
-        if running is not None:
-            running.close()
+        self._blocks -= 1
+        if not self._blocks:
+            self._running.close()
 
     @property
     def _endpoint(self) -> str:

@@ -1,0 +1,1 @@
+"""Makes small media files and data sets, the same for the same seed."""
