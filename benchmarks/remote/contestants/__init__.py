@@ -1,0 +1,1 @@
+"""One module per contestant, each imported only in that contestant's own process."""
