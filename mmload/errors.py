@@ -2,12 +2,14 @@
 
 import contextlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 _USER_INFO = re.compile(r"(?<=://)[^/]*@")
 _WEB_QUERY = re.compile(r"(https?://[^?#]*)[?#].*", re.IGNORECASE | re.DOTALL)
 _ANY_USER_INFO = re.compile(r"(?<=://)[^/\s]*@")
 _ANY_QUERY = re.compile(r"\?[^\s'\"]*=[^\s'\"]*")
+_SECRET_OPTION = re.compile(r"key|secret|token|pass|auth|credential|cookie|sas|string", re.I)
+_SHORTEST_SECRET = 6  # Anything shorter would match ordinary words.
 
 
 class Error(Exception):
@@ -79,13 +81,23 @@ def shown(url: str) -> str:
     return url if url.isprintable() else repr(url)[1:-1]
 
 
-def without_secrets(text: str, url: str) -> str:
-    """Return another library's message, less the credentials and queries of any URL in it."""
+def without_secrets(text: str, url: str, options: Mapping[str, object] | None = None) -> str:
+    """Return another library's message, less URLs' credentials and queries, and secret options."""
     text = text.replace(url, shown(url))
     if len(query := url[len(_WEB_QUERY.sub(r"\1", url)) :]) > 1:
         text = text.replace(query, "")
     text = _ANY_QUERY.sub("", _ANY_USER_INFO.sub("", text))
+    for secret in _secrets_in(options or {}):
+        text = text.replace(secret, "***")
     return text if text.isprintable() else repr(text)[1:-1]
+
+
+def _secrets_in(options: Mapping[str, object]) -> Iterator[str]:
+    for name, value in options.items():
+        if isinstance(value, Mapping):
+            yield from _secrets_in(value)
+        elif isinstance(value, str) and len(value) >= _SHORTEST_SECRET:
+            yield from [value] if _SECRET_OPTION.search(str(name)) else []
 
 
 def listed(names: Iterable[object], most: int = 10) -> str:

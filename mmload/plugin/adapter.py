@@ -32,6 +32,9 @@ class Adapter(abc.ABC):
     - any other `OSError` for what is worth another try. `ConnectionRefusedError` says that the host
       cannot be reached at all, and an attribute `retry_after` gives the seconds to wait first.
 
+    A file that a manifest's row names may be a dead link, which is one bad sample. An attribute
+    `is_outage = True` says that the trouble is the whole storage's, so it must never be skipped.
+
     An adapter implements `read` or `stream`, and gets the other from it. With `stream`, a slow
     transfer does not time out, and a broken one goes on where it broke.
     """
@@ -67,7 +70,10 @@ class Adapter(abc.ABC):
     async def stream(
         self, url: str, start: int, stop: int | None, version: str | None
     ) -> AsyncIterator[bytes]:
-        """Yield the same bytes as they arrive. Never yield a wrong one, nor end early."""
+        """Yield the same bytes as they arrive. Never yield a wrong one, nor end early.
+
+        An empty piece shows that the transfer has not stalled.
+        """
         yield await self.read(url, start, stop, version)
 
     def read_blocking(self, url: str, start: int, stop: int | None, version: str | None) -> bytes:
@@ -75,7 +81,10 @@ class Adapter(abc.ABC):
         raise NotImplementedError(f"{type(self).__name__} is blocking, but has no read_blocking.")
 
     async def refresh(self) -> bool:
-        """Get new credentials after a `PermissionError`. Return whether to try once more."""
+        """Get new credentials after a `PermissionError`. Return whether to try once more.
+
+        It is called once for all the requests that were refused together.
+        """
         return False
 
     async def close(self) -> None:  # noqa: B027

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 import braceexpand
 
-from mmload.errors import DatasetError, shown
+from mmload.errors import DatasetError, StorageError, shown
 from mmload.plugin.adapter import Entry
 from mmload.storage import urls
 from mmload.storage.storage import Storage
@@ -40,20 +40,27 @@ async def match(storage: Storage, source: str) -> Match:
     """Find a source. Whatever exists is taken literally, be it the whole source or its start."""
     path, query = urls.split_query(source)
     is_pattern = bool(_SPECIAL.search(path))
-    if not (is_pattern and urls.is_web(source)) and (entry := await storage.stat(source)):
+    if entry := await (_taken_literally(storage, source) if is_pattern else storage.stat(source)):
         return Match(source if entry.is_folder else urls.parent(source), [entry], [])
     if not is_pattern:
+        if urls.is_web(source) and not urls.file_extension(source):
+            raise _cannot_list(source, "is no file")
         return Match(urls.parent(source), [], [source])
 
     root, pattern = await _split_at_pattern(storage, path)
     prefix = root.rstrip("/") + "/"
 
     async def find(name: str) -> Match:
-        if entry := await storage.stat(prefix + name + query):
+        url = prefix + name + query
+        is_glob = _WILDCARD.search(name) and not urls.is_web(url)
+        if entry := await (_taken_literally(storage, url) if is_glob else storage.stat(url)):
             return Match(root, [entry], [])
-        if _WILDCARD.search(name) and not urls.is_web(source):
-            return Match(root, await _glob(storage, prefix + name), [])
+        if is_glob:
+            return Match(root, await _glob(storage, url), [])
         return Match(root, [], [prefix + name])
+
+    if urls.is_web(source) and "*" in pattern:
+        raise _cannot_list(source, "is a glob")
 
     names = _expand_braces(pattern)
     found = await for_each(find, names)
@@ -78,6 +85,26 @@ async def for_each(function: Callable[[T], Awaitable[U]], items: Sequence[T]) ->
 
     await asyncio.gather(*(work() for _ in range(min(len(items), _REQUESTS_AT_ONCE))))
     return [results[number] for number in range(len(items))]
+
+
+async def _taken_literally(storage: Storage, pattern: str) -> Entry | None:
+    """Return what has a pattern for its very name, if anything."""
+    if urls.is_web(pattern):
+        return None
+    try:
+        return await storage.stat(pattern)
+    except StorageError as error:
+        # To a key that may not list, S3 says "forbidden" of whatever does not exist.
+        if isinstance(error.__cause__, PermissionError) and not storage.is_local(pattern):
+            return None
+        raise
+
+
+def _cannot_list(source: str, problem: str) -> DatasetError:
+    return DatasetError(
+        f"{shown(source)} {problem}, and HTTP cannot list a folder. Name the files with braces, "
+        "as in 'train-{000..099}.tar', or in a manifest."
+    )
 
 
 def _expand_braces(pattern: str) -> list[str]:
@@ -107,7 +134,7 @@ async def _split_at_pattern(storage: Storage, path: str) -> tuple[str, str]:
         if _SPECIAL.search(name):
             folder = "/".join(names[: position + 1])
             is_host = folder.endswith("://" + name)
-            if not is_host and (urls.is_web(path) or not await storage.stat(folder)):
+            if not is_host and not await _taken_literally(storage, folder):
                 break
     else:
         position = len(names) - 1

@@ -1,6 +1,5 @@
 """Requests to remote storage, and whose fault it is when they fail."""
 
-import asyncio
 import contextlib
 import io
 from collections.abc import AsyncGenerator
@@ -8,7 +7,7 @@ from collections.abc import AsyncGenerator
 from mmload.errors import SampleError, StorageError, shown
 from mmload.plugin.adapter import Adapter
 from mmload.storage.merging import Location
-from mmload.storage.retry import Attempts, Retry
+from mmload.storage.retry import Attempts, Gate, Retry, is_outage
 
 REQUESTS_AT_ONCE = 64
 _WITNESSES = 3
@@ -17,14 +16,16 @@ _WITNESSES = 3
 class Remote:
     """One adapter's requests. It lives on the scheduler's loop, and ends with it."""
 
-    def __init__(self, adapter: Adapter, retry: Retry) -> None:
+    def __init__(self, adapter: Adapter, retry: Retry, homes: dict[str, str]) -> None:
+        """`homes` gets a file from each host that the user named, such as a manifest's."""
         self.adapter = adapter
         self._retry = retry
-        self._turns = asyncio.Semaphore(REQUESTS_AT_ONCE)
+        self._gate = Gate(adapter, REQUESTS_AT_ONCE)
+        self._homes = homes
         self._witnesses: dict[str, str] = {}  # A file from each of the last hosts to send one.
 
     def attempts(self, url: str, *, patient: bool = True) -> Attempts:
-        return Attempts(self.adapter, url, self._retry, self._turns, patient=patient)
+        return Attempts(self._gate, url, self._retry, patient=patient)
 
     async def read(self, location: Location) -> bytes | SampleError:
         """Return a location's bytes, or the error of a row whose file cannot be fetched.
@@ -33,15 +34,18 @@ class Remote:
         the blame only if a file that came before still comes, or if none ever did.
         """
         host = _host(location.url)
-        patient = not location.from_row or host in self._witnesses
+        patient = not location.from_row or host in self._witnesses or host in self._homes
         try:
             pieces = self.attempts(location.url, patient=patient).pieces(location)
             data = b"".join([piece async for piece in pieces])
         except OSError as error:
             is_missing = isinstance(error, FileNotFoundError) and location.may_be_missing
-            if is_missing or (location.from_row and not await self._is_down()):
+            may_be_dead_link = location.from_row and not is_outage(error)
+            if is_missing or (may_be_dead_link and not await self._is_down(host)):
                 return unreadable(location.url, error)
             raise failed(location.url, error) from error
+        if not location.from_row:
+            self._homes[host] = location.url
         self._witnesses.pop(host, None)
         self._witnesses[host] = location.url
         if len(self._witnesses) > _WITNESSES:
@@ -59,14 +63,22 @@ class Remote:
     async def close(self) -> None:
         await self.adapter.close()
 
-    async def _is_down(self) -> bool:
-        witnesses = [*self._witnesses.values()]
+    async def _is_down(self, host: str) -> bool:
+        """Other hosts may speak for one that only rows name, but not for the user's own."""
+        if host in self._homes:
+            witnesses = [self._witnesses.get(host) or self._homes[host]]
+        else:
+            witnesses = [*self._witnesses.values()]
         for url in reversed(witnesses):
             with contextlib.suppress(OSError):
-                async with contextlib.aclosing(self.attempts(url).pieces(Location(url))) as pieces:
-                    await anext(pieces, None)
+                with contextlib.suppress(FileNotFoundError):  # That too is an answer.
+                    await self._first_piece(url)
                 return False
         return bool(witnesses)
+
+    async def _first_piece(self, url: str) -> None:
+        async with contextlib.aclosing(self.attempts(url).pieces(Location(url))) as pieces:
+            await anext(pieces, None)
 
 
 def unreadable(url: str, error: OSError) -> SampleError:
@@ -81,6 +93,10 @@ def failed(url: str, error: OSError) -> StorageError:
         remedy = " A Dataset reads ranges of a file. mmload.Stream reads it from front to back."
     elif isinstance(error, PermissionError):
         remedy = " Check its permissions, and the credentials in storage_options."
+    elif isinstance(error, FileNotFoundError):
+        remedy = " If it was removed on purpose, make the Dataset again."
+    elif error.__cause__:
+        remedy = " To wait longer for the storage, pass retry=mmload.Retry(attempts=, timeout=)."
     return StorageError(f"{shown(url)} cannot be read: {_reason(error)}.{remedy}")
 
 
@@ -89,4 +105,4 @@ def _reason(error: OSError) -> str:
 
 
 def _host(url: str) -> str:
-    return url.partition("://")[2].partition("/")[0]
+    return "/".join(url.split("/", 3)[:3])

@@ -6,7 +6,6 @@ import dataclasses
 import io
 import logging
 import random
-import zlib
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from functools import partial
 from typing import TypeVar
@@ -15,12 +14,14 @@ from mmload import options
 from mmload.errors import Error, StorageError, shown, without_secrets
 from mmload.plugin.adapter import Adapter, Entry
 from mmload.storage.merging import Location
+from mmload.storage.progress import Progress
 
 T = TypeVar("T")
 
 _log = logging.getLogger("mmload")
 _jitter = random.SystemRandom()  # Not the global generator, which is the user's.
 
+_TRIES_FOR_A_DEAD_HOST = 3
 _LONGEST_PAUSE = 20.0
 _LONGEST_RETRY_AFTER = 300.0
 
@@ -47,29 +48,53 @@ class Retry:
         options.number("backoff", self.backoff)
 
 
+class Gate:
+    """What the requests to one adapter share, on the event loop.
+
+    Attributes:
+        turns: Each try takes one.
+        refreshes: How often the adapter has been asked for new credentials.
+    """
+
+    def __init__(self, adapter: Adapter, requests_at_once: int) -> None:
+        self.adapter = adapter
+        self.turns = asyncio.Semaphore(requests_at_once)
+        self.refreshes = 0
+        self._refreshing = asyncio.Lock()
+        self._is_worth_a_try = False
+
+    async def refresh(self, refreshes_seen: int) -> bool:
+        """Get new credentials, unless that was done since the refused try began."""
+        async with self._refreshing:
+            if self.refreshes == refreshes_seen:
+                self._is_worth_a_try = await self.adapter.refresh()
+                self.refreshes += 1
+            return self._is_worth_a_try
+
+
 class Attempts:
     """The tries of one request, on the event loop.
 
     What it finally raises is an `mmload.Error`, or an `OSError` that is free of credentials.
     """
 
-    def __init__(
-        self, adapter: Adapter, url: str, retry: Retry, turns: asyncio.Semaphore, *, patient: bool
-    ) -> None:
-        """Each try takes one of the `turns`. Unless `patient`, an unreachable host gets three."""
-        self._adapter = adapter
+    def __init__(self, gate: Gate, url: str, retry: Retry, *, patient: bool) -> None:
+        """Unless `patient`, an unreachable host gets three tries."""
+        self._gate = gate
+        self._adapter = adapter = gate.adapter
         self._url = url
         self._retry = retry
         self._timeout = None if adapter.blocking else retry.timeout  # A disk is listed in one page.
-        self._turns = turns
         self._patient = patient
         self._failures = 0
         self._refreshed = False
+        self._refreshes_seen = 0
 
     async def call(self, request: Callable[[], Awaitable[T]]) -> T:
         while True:
             try:
-                async with self._turns, asyncio.timeout(self._timeout):
+                async with self._gate.turns, asyncio.timeout(self._timeout):
+                    self._refreshes_seen = self._gate.refreshes
                     return await request()
             except Exception as error:
                 failure = self._cleaned(error)
@@ -82,7 +107,7 @@ class Attempts:
         while True:
             page, token = await self.call(partial(self._adapter.list, self._url, depth, token))
             entries += page
-            self._failures = 0
+            self._failures, self._refreshed = 0, False
             if token is None:
                 return entries
 
@@ -92,28 +117,29 @@ class Attempts:
         With a version to hold it to, a transfer goes on where it broke. Otherwise it starts again,
         and a checksum shows that the bytes passed over are the same as before.
         """
-        progress = _Progress(resumable=location.version is not None)
+        progress = Progress(resumable=location.version is not None)
         while True:
             before = progress.given
             try:
                 async with (
-                    self._turns,
+                    self._gate.turns,
                     contextlib.aclosing(self._transfer(location, progress)) as t,
                 ):
+                    self._refreshes_seen = self._gate.refreshes
                     async for piece in t:
                         yield piece
                 return
             except Exception as error:
                 failure = self._cleaned(error)
             if progress.given > before:
-                self._failures = 0
+                self._failures, self._refreshed = 0, False
             is_whole_file = location.start == 0 and location.stop is None
             if isinstance(failure, io.UnsupportedOperation) and is_whole_file and progress.skip():
                 continue
             await self._recover(failure)
 
     async def _transfer(
-        self, location: Location, progress: "_Progress"
+        self, location: Location, progress: Progress
     ) -> AsyncGenerator[bytes, None]:
         start = location.start + progress.begin()
         wanted = None if location.stop is None else location.stop - location.start
@@ -139,15 +165,17 @@ class Attempts:
         """Wait until the next try is due, or raise if there is to be none."""
         if isinstance(failure, PermissionError) and not self._refreshed:
             self._refreshed = True
-            if await self.call(self._adapter.refresh):
+            if await self.call(partial(self._gate.refresh, self._refreshes_seen)):
                 return
         final = (Error, FileNotFoundError, PermissionError, io.UnsupportedOperation)
         if isinstance(failure, final) or self._adapter.blocking:
             raise failure
         self._failures += 1
-        is_dead = isinstance(failure, ConnectionRefusedError) and not self._patient
-        if self._failures >= min(self._retry.attempts, 3 if is_dead else self._retry.attempts):
-            raise OSError(f"{failure} (tried {self._failures} times)") from failure
+        is_dead = isinstance(failure, ConnectionRefusedError) and not is_outage(failure)
+        has_few_tries = is_dead and not self._patient and self._failures >= _TRIES_FOR_A_DEAD_HOST
+        if has_few_tries or self._failures >= self._retry.attempts:
+            tries = f"{self._failures} times" if self._failures > 1 else "once"
+            raise _marked_like(failure, OSError(f"{failure} (tried {tries})")) from failure
         pause = min(self._retry.backoff * 2.0 ** min(self._failures - 1, 30), _LONGEST_PAUSE)
         asked = min(getattr(failure, "retry_after", None) or 0, _LONGEST_RETRY_AFTER)
         pause = asked + _jitter.uniform(0.5, 1) * max(pause, asked / 10)
@@ -161,7 +189,7 @@ class Attempts:
         """
         if self._adapter.blocking:
             return error
-        text = without_secrets(str(error), self._url)
+        text = without_secrets(str(error), self._url, self._adapter.options)
         if isinstance(error, Error):
             return type(error)(text)
         if isinstance(error, TimeoutError):
@@ -174,53 +202,20 @@ class Attempts:
             io.UnsupportedOperation,
             ConnectionRefusedError,
         )
-        copy = next((k for k in kinds if isinstance(error, k)), OSError)(
-            text or type(error).__name__
-        )
-        copy.retry_after = getattr(error, "retry_after", None)  # type: ignore[attr-defined]
-        return copy
+        kind = next((each for each in kinds if isinstance(error, each)), OSError)
+        return _marked_like(error, kind(text or type(error).__name__))
 
 
-class _Progress:
-    """How much of a transfer has been handed on, over all its tries."""
-
-    def __init__(self, *, resumable: bool) -> None:
-        self.given = 0
-        self._resumable = resumable
-        self._checks = not resumable
-        self._checksum = 0  # Of the bytes given.
-        self._repeated = 0  # The bytes that this try has yet to pass over.
-        self._repeated_checksum = 0
-
-    def skip(self) -> bool:
-        """Pass over bytes from now on, since the server cannot resume. Tell whether that is new."""
-        is_new, self._resumable = self._resumable and self.given > 0, False
-        return is_new
-
-    def begin(self) -> int:
-        """Return the offset at which a new try starts."""
-        self._repeated, self._repeated_checksum = 0 if self._resumable else self.given, 0
-        return self.given - self._repeated
-
-    def new_part_of(self, piece: bytes, url: str) -> bytes:
-        if self._repeated:
-            old, piece = piece[: self._repeated], piece[self._repeated :]
-            self._repeated -= len(old)
-            self._repeated_checksum = zlib.crc32(old, self._repeated_checksum)
-            if self._checks and not self._repeated and self._repeated_checksum != self._checksum:
-                raise _changed(url)
-        if self._checks:
-            self._checksum = zlib.crc32(piece, self._checksum)
-        self.given += len(piece)
-        return piece
-
-    def end(self, url: str) -> None:
-        if self._repeated:
-            raise _changed(url)
+def is_outage(error: Exception) -> bool:
+    """Tell whether the adapter knows that the trouble is not with one file."""
+    return bool(getattr(error, "is_outage", False))
 
 
-def _changed(url: str) -> StorageError:
-    return StorageError(f"{shown(url)} changed while it was being read.")
+def _marked_like(original: Exception, error: OSError) -> OSError:
+    vars(error).update(
+        retry_after=getattr(original, "retry_after", None), is_outage=is_outage(original)
+    )
+    return error
 
 
 @contextlib.asynccontextmanager

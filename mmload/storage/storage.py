@@ -19,6 +19,8 @@ from mmload.storage.retry import Retry
 # A file that is not there may be one bad sample, so that error is a result for the caller.
 Fetched = dict[Location, bytes | SampleError]
 
+_TWINS = {"http": "https", "https": "http", "s3": "s3a", "s3a": "s3"}
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Access:
@@ -26,11 +28,23 @@ class Access:
 
     options: Mapping[str, Any] = dataclasses.field(repr=False)
     retry: Retry
+    #: A file that has come from each host that the user named. It tells an outage from a dead link.
+    homes: dict[str, str] = dataclasses.field(default_factory=dict, repr=False)
+
+    def options_for(self, scheme: str) -> Mapping[str, Any]:
+        """Return the plain options, with those given for this scheme, as in `{"s3": {...}}`."""
+        nested = [name for name, value in self.options.items() if isinstance(value, Mapping)]
+        schemes = {name for name in nested if name == scheme or name in urls.fsspec_schemes()}
+        plain = {name: value for name, value in self.options.items() if name not in schemes}
+        own = [name for name in (scheme, _TWINS.get(scheme)) if name in schemes]
+        return plain | dict(self.options[own[0]]) if own else plain
 
 
 def checked_access(options: Mapping[str, Any] | None, retry: Retry | None) -> Access:
     if not isinstance(retry, Retry | None):
         raise TypeError(f"retry={retry!r} must be an mmload.Retry, as in Retry(attempts=8).")
+    if not isinstance(options, Mapping | None):  # The value may be a secret.
+        raise TypeError(f"storage_options must be a dict, not a {type(options).__name__}.")
     return Access(dict(options or {}), retry or Retry())
 
 
@@ -145,7 +159,7 @@ class Storage:
             if kind is None:
                 raise DatasetError(f"No adapter reads {scheme}:// URLs. A plugin can add one.")
             try:
-                return Remote(kind(scheme, access.options), access.retry)
+                return Remote(kind(scheme, access.options_for(scheme)), access.retry, access.homes)
             except ImportError as error:
                 if error.name != "s3fs":
                     raise

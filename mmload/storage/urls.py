@@ -1,15 +1,27 @@
 """Paths and URLs. Inside mmload both are text, and a local file is its absolute path."""
 
+import functools
 import os
+import posixpath
 import re
 import urllib.parse
 import urllib.request
 
+from mmload.errors import SampleError, shown
 from mmload.plugin.extensions import extension_of
 
 PathLike = str | os.PathLike[str]
 
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://")
+# The rest of fsspec's schemes include many that reach the local disk, such as `zip` and `dir`.
+_STORES = ("http", "https", "s3", "s3a", "gs", "gcs", "az", "abfs", "abfss", "adl", "oss", "hf")
+
+
+@functools.cache
+def fsspec_schemes() -> frozenset[str]:
+    import fsspec
+
+    return frozenset(fsspec.available_protocols())
 
 
 def scheme_of(url: str) -> str:
@@ -46,16 +58,32 @@ def parent(url: str) -> str:
 
 
 def resolve(root: str, reference: str) -> str:
-    """Return the URL of a reference, which is a URL, an absolute path, or relative to `root`."""
+    """Return the URL of a reference, which is a URL, an absolute path, or relative to `root`.
+
+    Raises:
+        SampleError: The root is remote, and the reference might lead to the local disk.
+    """
+    home = scheme_of(root)
     if _SCHEME.match(reference):
+        scheme = scheme_of(reference)
+        if home != "file" and scheme not in (home, *_STORES) and scheme in fsspec_schemes():
+            raise SampleError(
+                f"a remote manifest may not name {scheme}:// URLs, which can lead to local files. "
+                "If you trust it, copy it to this machine.",
+                url=shown(reference),
+            )
         return normalized(reference)
-    if scheme_of(root) == "file":
+    if home == "file":
         return os.path.join(root, reference)
     path, query = split_query(root)
     reference = reference.removeprefix("./").lstrip("/")
     if is_web(root):
-        reference = urllib.parse.quote(reference)
-    return f"{path.rstrip('/')}/{reference}{query}"
+        reference = urllib.parse.quote(reference, errors="surrogateescape")
+    url = f"{path.rstrip('/')}/{reference}"
+    if "./" in reference:  # Stores take `..` for a name. It never leads out of the bucket.
+        *site, rest = url.split("/", 3)
+        url = "/".join(site) + posixpath.normpath("/" + rest.lstrip("/"))
+    return url + query
 
 
 def below(root: str, url: str) -> str | None:

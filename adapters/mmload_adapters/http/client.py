@@ -51,7 +51,7 @@ class Client:
     async def request(
         self, method: str, url: str, range: str | None = None
     ) -> AsyncIterator[Reply]:
-        """Give a reply with the status 200, 206 or 416. Any trouble, then or later, is an OSError."""
+        """Give a reply with the status 200, 206 or 416. Trouble, then or later, is an OSError."""
         try:
             async with await self._follow(method, url, range) as response:
                 if response.status not in (200, 206) and not (range and response.status == 416):

@@ -27,6 +27,7 @@ _HTTP_OPTIONS = ("headers", "cookies", "auth", "ssl", "proxy", "timeout", "param
 _OBJECT_ARGUMENTS = ("SSECustomerAlgorithm", "SSECustomerKey", "SSECustomerKeyMD5")
 _BUCKET_ARGUMENTS = ("RequestPayer", "ExpectedBucketOwner")
 _PASSING_TROUBLE = ("RequestTimeout", "SlowDown", "Throttling", "InternalError")
+_BAD_CREDENTIALS = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken")
 _REFRESH_SECONDS = 5  # Rows that name forbidden keys must not each cost a new client.
 
 # At the DEBUG level, botocore logs each request's signature and session token.
@@ -119,6 +120,14 @@ def _without(options: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, An
 
 
 def _translated(error: Exception) -> Exception:
+    result = _reworded(error)
+    # One endpoint serves all keys, so only a missing or forbidden key can be one row's fault.
+    is_about_key = isinstance(result, FileNotFoundError | PermissionError)
+    vars(result)["is_outage"] = not is_about_key or str(result).endswith(_BAD_CREDENTIALS)
+    return result
+
+
+def _reworded(error: Exception) -> Exception:
     """Leave out what the store or a credential helper wrote, since it may quote the keys."""
     if isinstance(error, exceptions.ClientError):
         metadata, code = error.response["ResponseMetadata"], error.response["Error"].get("Code", "")
