@@ -1,0 +1,67 @@
+"""Fetches a file ahead of the thread that reads it."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Iterator
+
+from mmload.plugin.adapter import Entry
+from mmload.storage.merging import Location
+from mmload.storage.storage import Storage
+
+_BYTES_AHEAD = 2**22
+
+
+class Download:
+    """A file's pieces, fetched from the moment this is made.
+
+    One thread at a time iterates, and any may `close`. The rest happens on the scheduler's loop.
+    """
+
+    def __init__(self, storage: Storage, file: Entry) -> None:
+        self._scheduler = storage.scheduler
+        self._pid = os.getpid()
+        self._pieces: list[bytes] = []
+        self._size = 0
+        self._has_ended = False
+        self._error: Exception | None = None
+        self._has_news, self._has_room = asyncio.Event(), asyncio.Event()
+        self._task = self._scheduler.spawn(self._fetch(storage, file))
+
+    def __iter__(self) -> Iterator[bytes]:
+        while pieces := self._scheduler.wait_for(self._take()):
+            yield from pieces
+        if self._error:
+            raise self._error
+
+    def close(self) -> None:
+        """Cancel the transfer. This does not wait."""
+        # The loop is not ours to call in a forked child, nor once it is closing.
+        if os.getpid() == self._pid and not self._scheduler.closed:
+            self._task.cancel()
+
+    async def _fetch(self, storage: Storage, file: Entry) -> None:
+        try:
+            whole = Location(file.url, version=file.version)
+            async with contextlib.aclosing(storage.pieces(whole)) as pieces:
+                async for piece in pieces:
+                    self._pieces.append(piece)
+                    self._size += len(piece)
+                    self._has_news.set()
+                    if self._size >= _BYTES_AHEAD:
+                        self._has_room.clear()
+                        await self._has_room.wait()
+        except Exception as error:
+            self._error = error
+        # Not reached when cancelled, which must not pass for the end of the file.
+        self._has_ended = True
+        self._has_news.set()
+
+    async def _take(self) -> list[bytes]:
+        """Return all that has arrived, or nothing at the end."""
+        if not (self._pieces or self._has_ended):
+            self._has_news.clear()
+            await self._has_news.wait()
+        pieces, self._pieces, self._size = self._pieces, [], 0
+        self._has_room.set()
+        return pieces
