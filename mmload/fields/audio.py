@@ -3,7 +3,7 @@
 import dataclasses
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from mmload import options
 from mmload.dataset.table import Record
 from mmload.errors import DatasetError, SampleError, listed
 from mmload.fields.base import BaseField, Context, Plans, Transform
+from mmload.fields.decoded import Decoded, frozen_copy
 from mmload.fields.excerpt import Crop, Excerpt
 from mmload.fields.recording import Recording, Wanted
 from mmload.fields.segment import Seconds
@@ -35,6 +36,17 @@ class _SoundSelector(Selector):
             return candidates
         videos = Selector._candidates(dataclasses.replace(self, modality="video"), record, registry)
         return [name for name in candidates if name not in videos] or candidates
+
+
+class _Held(NamedTuple):
+    """What the memory cache holds in place of a `Recording`."""
+
+    value: NDArray
+    rate: int
+    is_absent: bool = False
+
+
+_NO_TRACK = Decoded(_Held(np.empty(0), 0, is_absent=True), 0)
 
 
 class Audio(BaseField):
@@ -101,8 +113,20 @@ class Audio(BaseField):
                 f"This loader has: {listed(clips)}."
             )
 
-    def _plan(self, part: Part, context: Context) -> Recording:
-        recording = Recording(part, context, self._wanted)
+    def _cache_name(self) -> object:
+        excerpt = self._excerpt
+        if excerpt.crop == "random":
+            return None
+        return "audio", excerpt.duration, excerpt.crop, excerpt.segment.cache_name, self._wanted[1:]
+
+    def _plan(self, part: Part, context: Context) -> Recording | _Held:
+        recording: Recording | _Held
+        if isinstance(part.content, Decoded):
+            recording = part.content.value
+        else:
+            recording = Recording(part, context, self._wanted)
+        if recording.is_absent and part.cache_key is not None:
+            context.kept[part.cache_key] = _NO_TRACK
         if recording.is_absent and not self._optional:
             raise SampleError(f"{part.name!r} has no sound track. To allow it, pass optional=True.")
         return recording
@@ -112,8 +136,18 @@ class Audio(BaseField):
             return plans
         return [plan for plan in plans if not plan[0].is_absent] or None
 
-    def _load(self, recording: Recording, context: Context) -> NDArray:
-        return recording.load()
+    def _load(self, recording: Recording | _Held, context: Context) -> NDArray:
+        if isinstance(recording, _Held):
+            return recording.value
+        value = self._from_sound(recording.load())
+        if recording.cache_key is not None:
+            held = _Held(frozen_copy(value), recording.rate)
+            context.kept[recording.cache_key] = Decoded(held, value.nbytes)
+        return value
+
+    def _from_sound(self, sound: NDArray) -> NDArray:
+        """Return the field's value for a `(C, T)` sound."""
+        return sound
 
     def _one_value(self, plan: Any, context: Context, out: NDArray | None) -> Any:
         value = super()._one_value(plan, context, out)

@@ -1,13 +1,14 @@
 """What all fields share."""
 
 import abc
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import torch
 
 from mmload import options
 from mmload.fields import decoding
+from mmload.fields.decoded import Decoded
 from mmload.fields.selection import Part, Selector
 from mmload.fields.stacking import Layout, NDArray, as_tensor, map_leaves, stack
 from mmload.fields.user_code import UserFunction
@@ -25,6 +26,7 @@ class Context(NamedTuple):
         seed: This field's own, for this sample.
         notes: What the sample's fields tell each other: the values of `_inputs`, and the windows
             that others follow.
+        kept: Where fields leave what they decoded for the memory cache, by `Part.cache_key`.
     """
 
     name: str
@@ -33,6 +35,7 @@ class Context(NamedTuple):
     seed: int
     registry: Registry
     notes: dict[str, Any]
+    kept: dict[Hashable, Decoded]
 
     def input(self, option: str) -> Any:
         """Return the sample's value for one of the field's `_inputs`."""
@@ -138,6 +141,13 @@ class BaseField(abc.ABC):
     def _inputs(self) -> Mapping[str, "BaseField"]:
         """Return, by option, the fields that read what this one needs from other parts."""
         return {}
+
+    def _cache_name(self) -> object:
+        """Return all the options that decide a `Decoded`, as a value whose `repr` shows them.
+
+        `None` has the memory cache hold the encoded bytes.
+        """
+        return None
 
     def _check(self, registry: Registry, fields: Mapping[str, "BaseField"]) -> None:  # noqa: B027
         """Raise if the field cannot work with these plugins, or beside these fields."""

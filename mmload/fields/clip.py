@@ -54,6 +54,13 @@ class Sampling:
                 f"or 'random', not frames={frames} and clip={clip!r}."
             )
 
+    @property
+    def cache_name(self) -> object:
+        """`None` if a video's clip may differ from one epoch to the next."""
+        if isinstance(self._clip, UserFunction) or self._clip == "random":
+            return None
+        return self.frames, self._clip, self._stride, self._fps
+
     def clip(self, info: MediaInfo, segment: Span, seed: int) -> Clip:
         """Choose among the frames that are on show during the segment."""
         if not info.frames:

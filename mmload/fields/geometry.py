@@ -88,6 +88,18 @@ class Geometry:
         # This spares ordinary photos the arithmetic in `_least_shrink`.
         self._least_side_to_halve = 2 * _REDUCTION_MARGIN * (resize or min(self.size or (1,)))
 
+    @property
+    def cache_name(self) -> object:
+        return self.size, self._crop, self._resize, self._scale, self._ratio
+
+    @property
+    def crops_at_random(self) -> bool:
+        return self._crop in ("random", "random_resized")
+
+    def flips(self, draws: Draws) -> bool:
+        """Draw the flip. Unless it `crops_at_random`, that is a view's only draw."""
+        return self._flip > 0 and draws.uniform() < self._flip
+
     def view(self, height: int, width: int, draws: Draws) -> View:
         crop = Box(0, 0, height, width)
         if self._crop == "random_resized":
@@ -102,8 +114,7 @@ class Geometry:
         top, left = (
             self._offset(room - needed, draws) for room, needed in zip(scaled, size, strict=True)
         )
-        flip = self._flip > 0 and draws.uniform() < self._flip
-        return View(crop, scaled, Box(top, left, *size), flip)
+        return View(crop, scaled, Box(top, left, *size), self.flips(draws))
 
     def displayed_view(self, height: int, width: int, pixel_aspect: float, draws: Draws) -> View:
         """Return the view of pixels that are displayed `pixel_aspect` times as wide as high.

@@ -2,7 +2,7 @@
 
 import io
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
@@ -13,6 +13,7 @@ from mmload import options
 from mmload.errors import SampleError
 from mmload.fields import colour, resizing
 from mmload.fields.base import BaseField, Context, Transform
+from mmload.fields.decoded import Decoded
 from mmload.fields.decoding import Decoding, attempt
 from mmload.fields.geometry import Crop, Geometry, Size, View
 from mmload.fields.selection import Part
@@ -30,6 +31,18 @@ class _Plan(NamedTuple):
     name: str
     decode: Callable[[], Any]
     size: Size
+    view: View | None
+    cache_key: Hashable = None
+
+
+class _Held(NamedTuple):
+    """Pixels of the memory cache. With no `view`, they lack nothing but the flip.
+
+    They are not marked read-only, since torch would need a copy of them. `_load_held` alone sees
+    them, and it lets no writable view out.
+    """
+
+    pixels: NDArray
     view: View | None
 
 
@@ -99,7 +112,14 @@ class Image(BaseField):
         self._normalizer = colour.Normalizer(mode, normalize, dtype)
         self._pil = pil
 
-    def _plan(self, part: Part, context: Context) -> _Plan:
+    def _cache_name(self) -> object:
+        colours = self._mode, self._background, self._mode == "P" and self._normalizer.dtype
+        resampling = self._geometry.cache_name, self._interpolation, self._fill
+        return "image", colours, resampling, self._exif, self._max_pixels
+
+    def _plan(self, part: Part, context: Context) -> _Plan | _Held:
+        if isinstance(part.content, Decoded):
+            return self._plan_held(part.content.value, context)
         if isinstance(part.content, np.ndarray):
             return _Plan(part.name, part.content.copy, (0, 0), None)
         if isinstance(part.content, PIL.Image.Image):
@@ -110,14 +130,40 @@ class Image(BaseField):
         info, reduction = decoding.request.info, decoding.request.reduction
         size = info.height // reduction, info.width // reduction
         view = self._geometry.view(*size, Draws(context.seed)) if all(size) else None
-        return _Plan(part.name, decoding.result, size, view)
+        return _Plan(part.name, decoding.result, size, view, part.cache_key)
 
-    def _load(self, plan: _Plan, context: Context) -> NDArray:
+    def _load(self, plan: _Plan | _Held, context: Context) -> NDArray:
+        if isinstance(plan, _Held):
+            return self._load_held(plan, context)
         pixels = self._in_mode(np.asarray(plan.decode()), plan.name)
         view = plan.view
         if view is None or pixels.shape[:2] != plan.size:
             view = self._geometry.view(pixels.shape[0], pixels.shape[1], Draws(context.seed))
-        return resizing.render(pixels, view, self._interpolation, self._fill).transpose(2, 0, 1)
+        if plan.cache_key is None:
+            return resizing.render(pixels, view, self._interpolation, self._fill).transpose(2, 0, 1)
+        if not self._geometry.crops_at_random:
+            view = view._replace(flip=False)
+            pixels = resizing.render(pixels, view, self._interpolation, self._fill)
+        pixels = pixels.copy()  # A decoder may use its buffer again, or return a part of one.
+        context.kept[plan.cache_key] = Decoded(pixels, pixels.nbytes)
+        return self._load_held(self._plan_held(pixels, context), context)
+
+    def _plan_held(self, pixels: NDArray, context: Context) -> _Held:
+        if not self._geometry.crops_at_random:
+            return _Held(pixels, None)
+        height, width = pixels.shape[:2]
+        return _Held(pixels, self._geometry.view(height, width, Draws(context.seed)))
+
+    def _load_held(self, held: _Held, context: Context) -> NDArray:
+        pixels = held.pixels
+        if held.view:
+            pixels = resizing.render(pixels, held.view, self._interpolation, self._fill)
+        elif self._geometry.flips(Draws(context.seed)):
+            pixels = resizing.flipped(pixels)
+        value = pixels.transpose(2, 0, 1)
+        if np.may_share_memory(value, held.pixels):
+            value.flags.writeable = False  # So whatever hands it to the user copies it.
+        return value
 
     def _in_mode(self, pixels: NDArray, name: str) -> NDArray:
         """Check a decoder's pixels, and return them as `(H, W, C)` in the field's mode."""

@@ -6,9 +6,8 @@ import torch
 from mmload import options
 from mmload.errors import needing_extra
 from mmload.fields.audio import MAX_SAMPLES, Audio
-from mmload.fields.base import Context, Transform
+from mmload.fields.base import Transform
 from mmload.fields.excerpt import Crop
-from mmload.fields.recording import Recording
 from mmload.fields.segment import Seconds
 from mmload.fields.stacking import NDArray
 
@@ -71,8 +70,12 @@ class LogMel(Audio):
 
         self._mel = MelSpectrogram(sample_rate, n_fft, hop_length=hop_length, n_mels=n_mels)
 
-    def _load(self, recording: Recording, context: Context) -> NDArray:
-        sound = recording.load()[0]
+    def _cache_name(self) -> object:
+        sound = super()._cache_name()
+        return sound and (sound, self._n_mels, self._n_fft, self._hop_length, self._floor)
+
+    def _from_sound(self, sound: NDArray) -> NDArray:
+        sound = sound[0]
         # The first window is filled by reflection, which needs more than half a window of sound.
         padded = np.zeros(max(len(sound), self._n_fft // 2 + 1), np.float32)
         padded[: len(sound)] = sound

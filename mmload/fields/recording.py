@@ -55,6 +55,7 @@ class Recording:
 
     def __init__(self, part: Part, context: Context, wanted: Wanted) -> None:
         self.rate = 0
+        self.cache_key = part.cache_key
         self._part = part
         self._context = context
         self._wanted = wanted

@@ -45,10 +45,12 @@ def render(pixels: NDArray, view: View, interpolation: Interpolation, fill: int)
         padded = np.full((window.height, window.width, pixels.shape[2]), fill, pixels.dtype)
         _cut(padded, Box(top - window.top, left - window.left, height, width))[...] = pixels
         pixels = padded
-    if view.flip:  # torch reverses three-byte pixels seven times as fast as NumPy.
-        is_colour = pixels.shape[2] > 1
-        pixels = _as_hwc(_as_nchw(pixels).flip(3)) if is_colour else pixels[:, ::-1]
-    return pixels
+    return flipped(pixels) if view.flip else pixels
+
+
+def flipped(pixels: NDArray) -> NDArray:
+    """Mirror pixels. torch reverses three-byte ones seven times as fast as NumPy."""
+    return _as_hwc(_as_nchw(pixels).flip(3)) if pixels.shape[2] > 1 else pixels[:, ::-1]
 
 
 def _cut(pixels: NDArray, box: Box) -> NDArray:

@@ -40,6 +40,10 @@ class Segment:
         if self._fixed.get("end", math.inf) <= self._fixed.get("start", 0) or length == 0:
             raise ValueError(f"The segment is empty: start={start}, end={end}, length={length}.")
 
+    @property
+    def cache_name(self) -> object:
+        return self._fixed, list(self.inputs)
+
     def of(self, context: Context) -> Span:
         """Return the segment of the sample in hand, from the start of its recording."""
         times = self._fixed | {name: _seconds(name, context.input(name)) for name in self.inputs}

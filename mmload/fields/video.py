@@ -1,7 +1,7 @@
 """The `Video` field."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
@@ -12,6 +12,7 @@ from mmload.errors import SampleError
 from mmload.fields import colour, resizing
 from mmload.fields.base import BaseField, Context, Transform
 from mmload.fields.clip import Clip, ClipFunction, Placement, Sampling
+from mmload.fields.decoded import Decoded
 from mmload.fields.footage import Footage
 from mmload.fields.geometry import Crop, Geometry, View, trimmed
 from mmload.fields.segment import Seconds, Segment
@@ -21,13 +22,31 @@ from mmload.order.seeds import Draws, derive
 from mmload.plugin.decoder import MediaInfo
 
 _AXES = (0, 3, 1, 2)  # From (T, H, W, C) in memory to the user's (T, C, H, W).
+_MOST_KEPT = 2**26  # Bytes of frames at their full size. Past it, the cache gets the file instead.
+
+_Frames = Generator[tuple[NDArray, list[int]], None, None]
+
+
+class _Held(NamedTuple):
+    """What the memory cache holds in place of `Footage`. Its frames are only ever copied from.
+
+    They have their full size if the crop is random, and otherwise lack nothing but the flip.
+    """
+
+    pictures: list[tuple[NDArray, list[int]]]
+    info: MediaInfo
+    clip: Clip
+
+    def frames(self) -> _Frames:
+        yield from self.pictures
 
 
 class _Pending(NamedTuple):
     """A clip that is decoded once it is known where its frames go."""
 
-    footage: Footage
-    seed: int
+    footage: Footage | _Held
+    context: Context
+    cache_key: Hashable
 
 
 class Video(BaseField):
@@ -96,6 +115,11 @@ class Video(BaseField):
     def _inputs(self) -> Mapping[str, BaseField]:
         return self._segment.inputs
 
+    def _cache_name(self) -> object:
+        resampling = self._geometry.cache_name, self._interpolation, self._fill
+        clip = self._sampling.cache_name
+        return clip and ("video", clip, self._segment.cache_name, resampling, self._max_pixels)
+
     def _load(self, part: Part, context: Context) -> _Pending:
         segment = self._segment.of(context)
 
@@ -103,10 +127,14 @@ class Video(BaseField):
             self._check_size(info.height, info.width)
             return self._sampling.clip(info, segment, derive(context.seed, -2))
 
-        footage = Footage(part, context.registry, choose)
+        footage: Footage | _Held
+        if isinstance(part.content, Decoded):
+            footage = part.content.value
+        else:
+            footage = Footage(part, context.registry, choose)
         context.notes[context.name] = footage.clip.window
         context.notes[f"{context.name}.origin"] = footage.info.start
-        return _Pending(footage, context.seed)
+        return _Pending(footage, context, part.cache_key)
 
     def _for_transform(self, value: _Pending) -> Any:
         return as_tensor(self._render(value, None))
@@ -119,33 +147,57 @@ class Video(BaseField):
         return map_leaves(self._normalizer, value)  # A transform may return several views.
 
     def _render(self, pending: _Pending, out: NDArray | None) -> NDArray:
-        """Decode a clip into `out`, normalised, or else into a new `uint8 (T, C, H, W)`.
-
-        Each frame is resized before the next is decoded, so no more than one is held at full size.
-        """
-        footage = pending.footage
+        """Decode a clip into `out`, normalised, or else into a new `uint8 (T, C, H, W)`."""
         write = _copy if out is None else self._normalizer.write
-        view, shape = None, None
-        with contextlib.closing(footage.frames()) as frames:
+        flips = not self._geometry.crops_at_random and self._geometry.flips(
+            Draws(pending.context.seed)
+        )
+        is_resized = isinstance(pending.footage, _Held) and not self._geometry.crops_at_random
+        source = pending.footage.frames() if is_resized else self._resized(pending)
+        with contextlib.closing(source) as frames:
             for pixels, places in frames:
-                if view is None:
-                    view, shape = self._view(pixels, pending), pixels.shape
-                elif pixels.shape != shape:
-                    raise SampleError(f"its frames change size, from {shape} to {pixels.shape}.")
-                pixels = resizing.render(pixels, view, self._interpolation, self._fill)
+                pixels = resizing.flipped(pixels) if flips else pixels
                 if out is None:
-                    out = np.empty((len(footage.clip.numbers), *pixels.shape), np.uint8)
+                    out = np.empty((len(pending.footage.clip.numbers), *pixels.shape), np.uint8)
                     out = out.transpose(_AXES)
                 for place in places:
                     write(pixels.transpose(2, 0, 1), out[place])
         assert out is not None
         return out
 
+    def _resized(self, pending: _Pending) -> _Frames:
+        """Yield the frames, cropped and resized. Only a random crop comes with its flip.
+
+        Each is resized before the next is decoded, so only the cache holds several at full size.
+        """
+        footage, is_random = pending.footage, self._geometry.crops_at_random
+        view, shape, keeps = None, None, pending.cache_key is not None
+        kept: list[tuple[NDArray, list[int]]] = []
+        with contextlib.closing(footage.frames()) as frames:
+            for pixels, places in frames:
+                if view is None:
+                    view, shape = self._view(pixels, pending), pixels.shape
+                    view = view if is_random else view._replace(flip=False)
+                    if is_random and pixels.nbytes * len(footage.clip.numbers) > _MOST_KEPT:
+                        keeps = False
+                elif pixels.shape != shape:
+                    raise SampleError(f"its frames change size, from {shape} to {pixels.shape}.")
+                resized = resizing.render(pixels, view, self._interpolation, self._fill)
+                if keeps:
+                    kept.append(((pixels if is_random else resized).copy(), places))
+                yield resized, places
+        if keeps:
+            info = MediaInfo(start=footage.info.start, pixel_aspect=footage.info.pixel_aspect)
+            nbytes = sum(pixels.nbytes for pixels, _ in kept)
+            pending.context.kept[pending.cache_key] = Decoded(
+                _Held(kept, info, footage.clip), nbytes
+            )
+
     def _view(self, pixels: NDArray, pending: _Pending) -> View:
         height, width = pixels.shape[:2]
         self._check_size(height, width)
         aspect = pending.footage.info.pixel_aspect
-        view = self._geometry.displayed_view(height, width, aspect, Draws(pending.seed))
+        view = self._geometry.displayed_view(height, width, aspect, Draws(pending.context.seed))
         self._check_size(view.window.height, view.window.width)  # The aspect may be absurd.
         return view if self._interpolation == "nearest" else trimmed(view)
 

@@ -7,6 +7,7 @@ import threading
 from mmload.device.buffers import Buffers
 from mmload.errors import Error, giving_up
 from mmload.loader import collating, rows
+from mmload.loader.caching import Caching
 from mmload.loader.feed import Feed
 from mmload.loader.recipe import Recipe
 from mmload.loader.work import Chunk, Delivery, Draft, Row
@@ -27,6 +28,7 @@ class Assembly:
         feed: Feed,
         storage: Storage,
         buffers: Buffers,
+        caching: Caching,
         *,
         threads: int,
         window_size: int,
@@ -37,7 +39,10 @@ class Assembly:
         self._buffers = buffers
         self._threads = max(1, threads)
         self._layouts = recipe.layouts()
-        self._read_ahead = ReadAhead(storage, budget=window_size)
+        self._caching = caching
+        self._rows_located = 0
+        fetch = caching.disk.fetch if caching.disk else None
+        self._read_ahead = ReadAhead(storage, window_size, fetch)
         self._located_early: list[tuple[int, list[Step], list[Chunk]]] = []
         self._cancelled = threading.Event()
 
@@ -51,13 +56,18 @@ class Assembly:
 
     def locate_early(self, window: list[Step]) -> None:
         """Start on the reads of the window that this loop is expected to begin with."""
-        self._located_early.append((os.getpid(), window, self.locate(window)))
+        if not self._caching.is_on:  # This epoch's last reads may yet bring a cache those bytes.
+            self._located_early.append((os.getpid(), window, self.locate(window)))
 
     def locate(self, window: list[Step]) -> list[Chunk]:
         """Look up each sample's parts, cut the steps into chunks, and ask for the remote bytes."""
         if self._located_early and self._located_early[0][:2] == (os.getpid(), window):
             return self._located_early.pop()[2]
         chunks = [chunk for step in window for chunk in self._chunks(step)]
+        if self._caching.is_on:
+            located = [chunk.draft.rows[number] for chunk in chunks for number in chunk.numbers]
+            self._rows_located += len(located)
+            self._caching.look_up(located, self._rows_located)
         remote = [self._sort_contents(chunk) for chunk in chunks]
         if any(remote):
             for chunk, claim in zip(chunks, self._read_ahead.expect(remote), strict=True):
@@ -81,6 +91,8 @@ class Assembly:
         draft = chunk.draft
         own = {number: draft.rows[number] for number in chunk.numbers}
         rows.decode(self._recipe, own, chunk.fetched, draft.stacks(), turn_to)
+        if memory := self._caching.memory:
+            memory.offer(own.values(), chunk.fetched)
         for number, row in own.items():
             if row.error:
                 if self._recipe.on_error == "raise":
@@ -127,8 +139,10 @@ class Assembly:
         for pick in itertools.islice(candidates, self._recipe.stand_in_attempts):
             self._stop_if_cancelled()
             row = rows.locate(self._recipe, pick, self._feed.record)
-            fetched = self._storage.fetch_now(row.locations())
+            fetched = self._caching.fetch_now(row)
             rows.decode(self._recipe, {number: row}, fetched, draft.stacks(), lambda row: None)
+            if memory := self._caching.memory:
+                memory.offer([row], fetched)
             if not row.error:
                 draft.rows[number] = row
                 return

@@ -10,12 +10,14 @@ from typing import Any, Literal, Self, get_args
 import torch
 
 from mmload import options
+from mmload.cache.cache import Cache
 from mmload.device.buffers import Buffers
 from mmload.errors import Error
 from mmload.fields.base import BaseField
 from mmload.fields.plain import Valid
 from mmload.loader import running
 from mmload.loader.assembly import Assembly
+from mmload.loader.caching import Caching
 from mmload.loader.feed import Batching
 from mmload.loader.feeds import Data, feed_for
 from mmload.loader.position import Position
@@ -49,6 +51,7 @@ class Loader:
             Each rank gets its own samples, in batches of `batch_size`, in as many steps as any.
         threads: How many decode at once. `0` does all the work in the caller, for debuggers.
         output: `"torch"` for tensors, or `"numpy"` for arrays.
+        cache: Keeps samples in memory, or remote bytes on disk, for later epochs.
         transform: `fn(sample, rng)` returns the sample, a dict. It runs after the fields.
         collate: `fn(samples)` returns the batch, in place of the fields' own batching.
         batch_transform: `fn(batch, rng)` returns the batch.
@@ -77,6 +80,7 @@ class Loader:
         world_size: int | None = None,
         threads: int | Literal["auto"] = "auto",
         output: Output = "torch",
+        cache: Cache | None = None,
         transform: Callable[..., Any] | None = None,
         collate: Callable[[list[Any]], Any] | None = None,
         batch_transform: Callable[..., Any] | None = None,
@@ -132,6 +136,7 @@ class Loader:
         self._storage = dataset._storage.on(self._scheduler, registry)
         self._feed = feed_for(dataset, self._batching, self._storage)
         self._buffers = Buffers()
+        self._caching = Caching(cache, self._recipe, dataset, self._feed, self._storage)
         self._position = Position(self._feed, shuffled=shuffle)
         self._next_assembly = self._new_assembly()
         self._meters = Meters()
@@ -191,7 +196,8 @@ class Loader:
 
     def stats(self) -> LoaderStats:
         """Return counts and each stage's work, over all loops so far."""
-        return LoaderStats(**vars(self._meters.snapshot()), **vars(self._tally))
+        counts: dict[str, Any] = vars(self._tally) | self._caching.counts()
+        return LoaderStats(**vars(self._meters.snapshot()), **counts)
 
     def close(self) -> None:
         """Cancel all work and end the threads, within two seconds. Batches stay valid."""
@@ -215,6 +221,7 @@ class Loader:
             self._feed,
             self._storage,
             self._buffers,
+            self._caching,
             threads=self._threads,
             window_size=self._batching.window_size,
         )

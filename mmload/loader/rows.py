@@ -65,7 +65,9 @@ def decode(
         def plan(number: int, row: Row) -> None:
             parts = row.parts[name]
             seed = derive(row.pick.seed ^ salt)
-            context = Context(name, row.key, row.pick.valid, seed, recipe.registry, row.notes)
+            context = Context(
+                name, row.key, row.pick.valid, seed, recipe.registry, row.notes, row.kept
+            )
             plans[number] = field._plans(parts and [_filled(p, fetched) for p in parts], context)
 
         def load(number: int, row: Row) -> None:

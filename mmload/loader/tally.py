@@ -20,17 +20,32 @@ class LoaderStats(Stats):
         samples: Handed over, not counting stand-ins.
         skipped: Skipped or replaced under `on_error`.
         dropped: Cut by `drop_last`.
+        memory_hits, memory_misses, disk_hits, disk_misses: Parts, counted when they are looked up.
+            The disk is asked only for remote parts that memory lacks.
+        cache_hits: The hits of both.
     """
 
     batches: int
     samples: int
     skipped: int
     dropped: int
+    memory_hits: int
+    memory_misses: int
+    disk_hits: int
+    disk_misses: int
+    cache_hits: int
 
     def __str__(self) -> str:
-        return (
+        text = (
             f"{super().__str__()}\n{self.samples:,} samples in {self.batches:,} batches, "
             f"{self.skipped:,} skipped, {self.dropped:,} dropped"
+        )
+        if not (self.cache_hits or self.memory_misses or self.disk_misses):
+            return text
+        return (
+            f"{text}\n{self.cache_hits:,} cache hits: "
+            f"memory {self.memory_hits:,} hits and {self.memory_misses:,} misses, "
+            f"disk {self.disk_hits:,} hits and {self.disk_misses:,} misses"
         )
 
 

@@ -2,11 +2,12 @@
 
 import dataclasses
 import threading
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple, Self
 
 from mmload.device.buffers import Buffers
 from mmload.errors import SampleError
+from mmload.fields.decoded import Decoded
 from mmload.fields.selection import Part
 from mmload.fields.stacking import Layout, NDArray
 from mmload.order.plan import Pick, Step
@@ -25,6 +26,7 @@ class Row:
     parts: dict[str, list[Part] | None] = dataclasses.field(default_factory=dict)
     values: Any = None
     notes: dict[str, Any] = dataclasses.field(default_factory=dict)
+    kept: dict[Hashable, Decoded] = dataclasses.field(default_factory=dict)  # For the cache.
     error: SampleError | None = None
 
     def contents(self) -> Iterator[Any]:

@@ -3,7 +3,7 @@
 import asyncio
 import collections
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from mmload.storage.merging import Location, merge, shared_out
 from mmload.storage.remote import REQUESTS_AT_ONCE
@@ -12,6 +12,8 @@ from mmload.storage.storage import Fetched, Storage
 # More than this in flight would only share the bandwidth with the reads that are needed first.
 _BYTES_IN_FLIGHT = 2**26
 _LEAST_READS_IN_FLIGHT = 8
+
+Fetch = Callable[[Sequence[Location]], Awaitable[Fetched]]
 
 
 @dataclasses.dataclass(eq=False)
@@ -38,8 +40,10 @@ class ReadAhead:
     `expect` and `cancel` are for any thread but the loop's; all else happens on the loop.
     """
 
-    def __init__(self, storage: Storage, budget: int) -> None:
+    def __init__(self, storage: Storage, budget: int, fetch: Fetch | None = None) -> None:
+        """`fetch` is given the locations that each read covers, in place of the storage."""
         self._storage = storage
+        self._fetch = fetch
         self._budget = budget
         self._waiting: collections.deque[_Read] = collections.deque()
         self._in_flight: dict[asyncio.Task[Exception | None], int] = {}  # With their likely sizes.
@@ -111,11 +115,14 @@ class ReadAhead:
     async def _read(
         self, read: Location, deliveries: list[tuple[Location, Fetched]]
     ) -> Exception | None:
+        covered = list(dict(deliveries))
         try:
-            result = await self._storage.read(read)
+            if self._fetch:
+                parts = await self._fetch(covered)
+            else:
+                parts = shared_out(await self._storage.read(read), read, covered)
         except Exception as error:
             return error
-        parts = shared_out(result, read, list(dict(deliveries)))
         for location, fetched in deliveries:
             fetched[location] = part = parts[location]
             self._held += len(part) if isinstance(part, bytes) else 0

@@ -1,0 +1,67 @@
+"""`Cache`: the memory and the disk that loaders may use."""
+
+import functools
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from mmload import options
+from mmload.cache.disk import Disk
+from mmload.cache.memory import Memory
+
+
+class Cache:
+    """Spares later epochs the reading and decoding of earlier ones, and changes no batch.
+
+    Pass it as `Loader(cache=)`. Several loaders may share one, whatever their data and fields. A
+    cache that holds a share of the data hits about that often, also under shuffling. A pickled
+    copy has the same options, and begins with its memory empty.
+
+    Args:
+        memory: Bytes, or a size such as `"8GB"`, in each process. It holds decoded samples before
+            random augmentation, or their encoded bytes where a random window is decoded.
+        disk: The same for remote bytes, in all for the processes that share the `directory`. It
+            outlasts the run. A full or unwritable disk turns it off, with a warning in the log.
+        directory: A folder on a local disk. By default it is `MMLOAD_CACHE_DIR`, or else the
+            user's cache folder.
+    """
+
+    def __init__(
+        self,
+        *,
+        memory: int | str = 0,
+        disk: int | str = 0,
+        directory: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self._memory_size = options.size("memory", memory)
+        self._disk_size = options.size("disk", disk)
+        self._directory = None if directory is None else _checked_directory(directory)
+        self._memory = Memory(self._memory_size) if self._memory_size else None
+        self._disk: Disk | None = None
+        self._plugins: dict[int, object] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        sizes = {"memory": self._memory_size, "disk": self._disk_size}
+        return functools.partial(Cache, **sizes, directory=self._directory), ()
+
+    def __repr__(self) -> str:
+        directory = f", directory={str(self._directory)!r}" if self._directory else ""
+        return f"Cache(memory={self._memory_size:_}, disk={self._disk_size:_}{directory})"
+
+    def _disk_in(self, default_directory: Path) -> Disk | None:
+        if self._disk is None and self._disk_size:
+            self._disk = Disk(self._directory or default_directory.absolute(), self._disk_size)
+        return self._disk
+
+    def _numbers_of(self, plugins: Iterable[object]) -> list[int]:
+        """Tell plugins apart. They are kept, so that no later object gets the same number."""
+        return [id(self._plugins.setdefault(id(plugin), plugin)) for plugin in plugins]
+
+
+def _checked_directory(directory: object) -> Path:
+    if not isinstance(directory, str | os.PathLike):
+        raise TypeError(f"directory={directory!r} must be the path of a folder.")
+    if "://" in os.fspath(directory):
+        raise ValueError("directory= must be a folder on a local disk, not a URL.")
+    return Path(directory).expanduser().absolute()

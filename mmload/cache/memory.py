@@ -1,0 +1,69 @@
+"""Values in this process's memory, bounded in bytes."""
+
+import collections
+import dataclasses
+import os
+import threading
+from collections.abc import Hashable
+from typing import Any
+
+from mmload.cache.pace import Pace
+
+_ENTRY_OVERHEAD = 600  # The key, the entry and the value's own Python objects.
+
+# One for all stores, so that a fork can wait for it and the child gets them whole.
+_lock = threading.RLock()
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
+
+
+@dataclasses.dataclass(slots=True)
+class _Entry:
+    value: Any
+    size: int
+    used: int
+
+
+class Memory:
+    """Any thread may call any method. Values are shared, so nobody may change one."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._size = 0
+        self._entries: collections.OrderedDict[Hashable, _Entry] = collections.OrderedDict()
+        self._paces: dict[str, Pace] = {}
+        self._now = 0
+
+    def advance(self, data: str, samples: int, pass_length: int) -> float:
+        """Note that so many samples of some data come next, and return the horizon for `put`."""
+        with _lock:
+            self._now += 1
+            pace = self._paces.get(data, Pace()).advanced(samples, pass_length, self._now)
+            self._paces[data] = pace
+            return pace.horizon
+
+    def get(self, key: Hashable) -> Any:
+        """Return a value, or `None`."""
+        with _lock:
+            if (entry := self._entries.get(key)) is None:
+                return None
+            self._entries.move_to_end(key)
+            entry.used = self._now
+            return entry.value
+
+    def could_hold(self, nbytes: int) -> bool:
+        return nbytes + _ENTRY_OVERHEAD <= self._capacity
+
+    def put(self, key: Hashable, value: Any, nbytes: int, horizon: float) -> None:
+        """Keep a value if there is room, or if entries last used before `horizon` make some."""
+        size = nbytes + _ENTRY_OVERHEAD
+        with _lock:
+            if key in self._entries or not self.could_hold(nbytes):
+                return
+            while self._size + size > self._capacity:
+                if next(iter(self._entries.values())).used >= horizon:
+                    return
+                self._size -= self._entries.popitem(last=False)[1].size
+            self._entries[key] = _Entry(value, size, self._now)
+            self._size += size
