@@ -7,7 +7,9 @@ torch are imported at first use, so `Pipeline`, `Dataset` and plugins start with
 import importlib
 from typing import TYPE_CHECKING
 
+from mmload.cache.cache import Cache
 from mmload.dataset.dataset import Dataset
+from mmload.dataset.stream.stream import Stream
 from mmload.errors import DatasetError, Error, SampleError, StorageError
 from mmload.pipeline.pipeline import Pipeline
 from mmload.plugin.adapter import Adapter, Entry
@@ -31,6 +33,7 @@ __all__ = [
     "Array",
     "Audio",
     "Bytes",
+    "Cache",
     "Container",
     "Dataset",
     "DatasetError",
@@ -50,6 +53,7 @@ __all__ = [
     "Retry",
     "SampleError",
     "StorageError",
+    "Stream",
     "Text",
     "Valid",
     "Value",

@@ -6,7 +6,7 @@ import mmload
 from tests.making import run_script
 
 PUBLIC = {
-    *("Dataset", "Loader", "Pipeline"),
+    *("Cache", "Dataset", "Loader", "Pipeline", "Stream"),
     *("Array", "Bytes", "Field", "Image", "Key", "Label", "Text", "Valid", "Value"),
     *("Audio", "LogMel", "Video", "Retry"),
     *("DatasetError", "Error", "SampleError", "StorageError"),
