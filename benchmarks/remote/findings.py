@@ -79,7 +79,9 @@ class Findings:
             if name == QUARTER_CACHE:
                 hits = self._median(name, "hit_rate")
                 yield Check(name, "hits", f"{hits:.1%}", ">= 20%", hits >= 0.2)
-            if (twin := UNCACHED.get(name)) in self.rounds:
+                # Hits count labels too, which are tiny. The server's count cannot be flattered.
+                yield Check(name, "fetched/used", f"{fetched:.3f}", "<= 0.8", fetched <= 0.8)
+            if (twin := UNCACHED.get(name, "")) in self.rounds:
                 same = (
                     len({each.checksum for each in (*self.rounds[name], *self.rounds[twin])}) == 1
                 )
