@@ -12,6 +12,10 @@ from mmload.storage.storage import Fetched, Storage
 # More than this in flight would only share the bandwidth with the reads that are needed first.
 _BYTES_IN_FLIGHT = 2**26
 _LEAST_READS_IN_FLIGHT = 8
+# The budget grows with what is used, a little faster than shuffle windows do. Fetching all of it at
+# once would take the cores from the first batches, and be in vain if the loop is abandoned.
+_FIRST_BUDGET = 2**24
+_BUDGET_GROWTH = 1.5
 
 Fetch = Callable[[Sequence[Location]], Awaitable[Fetched]]
 
@@ -44,7 +48,8 @@ class ReadAhead:
         """`fetch` is given the locations that each read covers, in place of the storage."""
         self._storage = storage
         self._fetch = fetch
-        self._budget = budget
+        self._most = budget
+        self._budget = min(budget, _FIRST_BUDGET)
         self._waiting: collections.deque[_Read] = collections.deque()
         self._in_flight: dict[asyncio.Task[Exception | None], int] = {}  # With their likely sizes.
         self._held = 0  # Bytes that have arrived, and have not been taken.
@@ -80,7 +85,8 @@ class ReadAhead:
                 await asyncio.wait([task])  # Unlike awaiting it, this does not pass a cancel on.
             if error := task.result():
                 raise error
-        self._held -= _size(claim.fetched)
+        self._held -= (size := _size(claim.fetched))
+        self._budget = min(self._most, self._budget + int(_BUDGET_GROWTH * size))
         self._start_more()
         return claim.fetched
 
