@@ -3,8 +3,9 @@
 import io
 from typing import Any, BinaryIO
 
-from mmload.errors import Error, shown
+from mmload.errors import Error, StorageError, shown
 from mmload.plugin.adapter import Entry
+from mmload.storage import urls
 from mmload.storage.merging import Location
 from mmload.storage.storage import Storage
 
@@ -16,12 +17,12 @@ _REMOTE_BUFFER = 2**22
 def open_file(storage: Storage, entry: Entry) -> BinaryIO:
     """Open a file. Reads raise `StorageError` if it changes meanwhile.
 
-    One of unknown size is fetched whole. That and `read()` work on servers without ranges.
+    One of unknown size is fetched whole, and so is a manifest on a server without ranges.
     """
     if entry.size is None:
         file = io.BytesIO(storage.read_now(Location(entry.url, version=entry.version)))
         file.name = shown(entry.url)
-        return file
+        return io.BufferedReader(file)
     buffer = _LOCAL_BUFFER if storage.is_local(entry.url) else _REMOTE_BUFFER
     return io.BufferedReader(_RangedFile(storage, entry), buffer)
 
@@ -33,6 +34,7 @@ class _RangedFile(io.RawIOBase):
         self._entry = entry
         self._size = entry.size or 0
         self._position = 0
+        self._whole: bytes | None = None
 
     def readable(self) -> bool:
         return True
@@ -56,7 +58,19 @@ class _RangedFile(io.RawIOBase):
         start, stop = self._position, min(self._position + len(buffer), self._size)
         if start >= stop:
             return 0
-        location = Location(self._entry.url, start, stop, self._entry.version)
-        buffer[: stop - start] = self._storage.read_now(location)
+        buffer[: stop - start] = self._range(start, stop)
         self._position = stop
         return stop - start
+
+    def _range(self, start: int, stop: int) -> bytes:
+        url, version = self._entry.url, self._entry.version
+        if self._whole is None:
+            try:
+                return self._storage.read_now(Location(url, start, stop, version))
+            except StorageError as error:
+                # A shard's samples would need ranges later on.
+                is_shard = self._storage.registry.container_for(urls.file_extension(url))
+                if is_shard or not isinstance(error.__cause__, io.UnsupportedOperation):
+                    raise
+            self._whole = self._storage.read_now(Location(url, 0, self._size, version))
+        return self._whole[start:stop]

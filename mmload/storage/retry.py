@@ -179,7 +179,7 @@ class Attempts:
         pause = min(self._retry.backoff * 2.0 ** min(self._failures - 1, 30), _LONGEST_PAUSE)
         asked = min(getattr(failure, "retry_after", None) or 0, _LONGEST_RETRY_AFTER)
         pause = asked + _jitter.uniform(0.5, 1) * max(pause, asked / 10)
-        _log.debug("%s: %s. Trying again in %.1f s.", shown(self._url), failure, pause)
+        _log.debug("%s: %s. Trying again in %.3f s.", shown(self._url), failure, pause)
         await asyncio.sleep(pause)
 
     def _cleaned(self, error: Exception) -> Exception:

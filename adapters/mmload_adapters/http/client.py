@@ -118,11 +118,11 @@ class Client:
     async def _connect(self) -> aiohttp.ClientSession:
         # mmload times stalls and limits the requests. aiohttp's total would cut a long transfer.
         timeout = aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS)
-        options = {"timeout": timeout, "read_bufsize": _BUFFER} | self._session_options
+        options: dict[str, Any] = {"timeout": timeout, "read_bufsize": _BUFFER}
         if self._get_client:
             session: aiohttp.ClientSession = await self._get_client(**self._session_options)
         else:
-            session = aiohttp.ClientSession(**options)
+            session = aiohttp.ClientSession(**options | self._session_options)
         if self._session:  # Another request got there first.
             await session.close()
         else:

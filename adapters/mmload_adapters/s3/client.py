@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import aiohttp
-from botocore import exceptions
+from botocore import exceptions  # type: ignore[import-untyped, unused-ignore]
 
 import mmload
 from mmload_adapters.replies import error_for
