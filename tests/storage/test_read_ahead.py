@@ -1,0 +1,61 @@
+"""Remote shards are read in runs, and shuffled in windows."""
+
+import threading
+
+import pytest
+
+import mmload
+from tests.storage.serving import FIELDS, content, epoch, remote, write_shards
+
+SAMPLES, SIZE = 400, 20_000
+SIZES = {"run_size": "100KB", "window_size": "1MB", "shuffle": True}
+
+
+@pytest.fixture
+def server(serve, tmp_path):
+    write_shards(tmp_path, 4, SAMPLES // 4, SIZE)
+    return serve(tmp_path)
+
+
+@pytest.fixture
+def dataset(server):
+    dataset = remote(server, "{0..3}.tar")
+    server.clear()
+    return dataset
+
+
+def test_a_shuffled_epoch_has_each_sample_once(dataset):
+    samples = epoch(dataset, **SIZES)
+    assert samples != sorted(samples) == [(f"{n:04}", content(n, SIZE)) for n in range(SAMPLES)]
+
+
+def test_reads_are_merged_and_fetch_little_more_than_is_used(server, dataset):
+    epoch(dataset, **SIZES)
+    assert len(server.requests) < SAMPLES / 3
+    assert server.bytes_sent <= 1.1 * SAMPLES * SIZE
+
+
+@pytest.mark.parametrize("serve", ["http"], indirect=True)
+def test_what_is_fetched_ahead_is_bounded_by_the_window(server, dataset):
+    ahead = []
+    with mmload.Loader(dataset, FIELDS, batch_size=4, threads=2, **SIZES) as loader:
+        for step, _ in enumerate(loader, start=1):
+            if step % 25 == 1:
+                threading.Event().wait(0.1)  # Nothing tells that reading ahead has come to rest.
+            ahead.append(server.bytes_sent - step * 4 * SIZE)
+    assert max(ahead) < 2_500_000
+
+
+def test_the_first_batch_does_not_wait_for_a_whole_window(server, dataset):
+    options = SIZES | {"window_size": "1GB", "shuffle": False}
+    server.inject("stall", path="[123].tar")
+    with mmload.Loader(dataset, FIELDS, batch_size=4, **options) as loader:
+        assert len(next(iter(loader))["key"]) == 4
+
+
+@pytest.mark.parametrize("serve", ["http"], indirect=True)
+def test_the_first_shuffled_batch_needs_few_runs(server, dataset):
+    options = SIZES | {"window_size": "1GB", "threads": 0}
+    with mmload.Loader(dataset, FIELDS, batch_size=4, **options) as loader:
+        next(iter(loader))
+    assert server.bytes_sent < SAMPLES * SIZE / 4
