@@ -7,8 +7,10 @@ torch are imported at first use, so `Pipeline`, `Dataset` and plugins start with
 import importlib
 from typing import TYPE_CHECKING
 
+from mmload.cache.cache import Cache
 from mmload.dataset.dataset import Dataset
 from mmload.dataset.mixing import mix
+from mmload.dataset.stream.stream import Stream
 from mmload.errors import DatasetError, Error, SampleError, StateError, StorageError
 from mmload.pipeline.pipeline import Pipeline
 from mmload.plugin.adapter import Adapter, Entry
@@ -34,6 +36,7 @@ __all__ = [
     "Audio",
     "Buckets",
     "Bytes",
+    "Cache",
     "Container",
     "Dataset",
     "DatasetError",
@@ -54,6 +57,7 @@ __all__ = [
     "SampleError",
     "StateError",
     "StorageError",
+    "Stream",
     "Text",
     "Valid",
     "Value",

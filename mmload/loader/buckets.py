@@ -142,7 +142,7 @@ def _read_values(field: Value, records: list[Record], storage: Storage) -> list[
         fetched = storage.fetch_now([each for each in contents if isinstance(each, Location)])
         lengths = []
         for record, parts in zip(records, chosen, strict=True):
-            context = Context("length", record.key, True, 0, storage.registry, {})
+            context = Context("length", record.key, True, 0, storage.registry, {}, {})
             plans = field._plans([filled(part, fetched) for part in parts], context)
             lengths.append(_as_number(field._value(plans, None)))
     except SampleError as error:

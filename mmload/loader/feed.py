@@ -62,6 +62,10 @@ class Feed(abc.ABC):
     def resume(self, place: Place, settings: Mapping[str, Any]) -> None:
         """Take on saved `order_settings`, or raise `StateError` if the place cannot be resumed."""
 
+    def sampled_at(self, place: Place) -> str | None:
+        """Return a digest of the sampler's batches that a place's steps count, if there are any."""
+        return None
+
     def handed_over(self, step: Step) -> None:  # noqa: B027
         """Note that a step's batch is now the user's."""
 

@@ -75,7 +75,6 @@ class IndexedFeed(Feed):
         return {"runs": self._sequence.run_lengths(), "window": self._window}
 
     def sampled_at(self, place: Place) -> str | None:
-        """Return a digest of the sampler's batches that a place's steps count, if there are any."""
         return self._sampled.digest_of(place.lap) if self._sampled and place.legs else None
 
     def resume(self, place: Place, settings: Mapping[str, Any]) -> None:

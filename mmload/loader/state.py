@@ -7,7 +7,6 @@ from typing import Any
 from mmload.dataset.table import digest
 from mmload.errors import StateError
 from mmload.loader.feed import Batching, Feed
-from mmload.loader.indexed_feed import IndexedFeed
 from mmload.order.deal import Leg
 from mmload.order.plan import Place
 
@@ -29,7 +28,7 @@ def saved(place: Place, feed: Feed, batching: Batching) -> dict[str, Any]:
         "lap": place.lap,
         "legs": [list(leg) for leg in place.legs],
         "order": feed.order_settings(),
-        "sampled": _sampled(place, feed),
+        "sampled": feed.sampled_at(place),
     }
     return state | {"checksum": _checksum(state)}
 
@@ -61,7 +60,7 @@ def restored(state: Mapping[str, Any], feed: Feed, batching: Batching) -> Place:
         raise StateError("The state is damaged: it was changed after it was saved.")
     legs = tuple(Leg(*leg) for leg in state["legs"])
     place = Place(state["epoch"], state["step"], state["lap"], legs)
-    if state["sampled"] != (sampled := _sampled(place, feed)):
+    if state["sampled"] != (sampled := feed.sampled_at(place)):
         fault = (
             "This loader's batch_sampler gives other batches than the state's did"
             if sampled and state["sampled"]
@@ -73,10 +72,6 @@ def restored(state: Mapping[str, Any], feed: Feed, batching: Batching) -> Place:
         )
     feed.resume(place, state["order"])
     return place
-
-
-def _sampled(place: Place, feed: Feed) -> str | None:
-    return feed.sampled_at(place) if isinstance(feed, IndexedFeed) else None
 
 
 def _checksum(state: Mapping[str, Any]) -> str:

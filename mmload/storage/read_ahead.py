@@ -3,7 +3,7 @@
 import asyncio
 import collections
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from mmload.storage.merging import Location, merge, shared_out
 from mmload.storage.remote import REQUESTS_AT_ONCE
@@ -12,6 +12,12 @@ from mmload.storage.storage import Fetched, Storage
 # More than this in flight would only share the bandwidth with the reads that are needed first.
 _BYTES_IN_FLIGHT = 2**26
 _LEAST_READS_IN_FLIGHT = 8
+# The budget grows with what is used, a little faster than shuffle windows do. Fetching all of it at
+# once would take the cores from the first batches, and be in vain if the loop is abandoned.
+_FIRST_BUDGET = 2**24
+_BUDGET_GROWTH = 1.5
+
+Fetch = Callable[[Sequence[Location]], Awaitable[Fetched]]
 
 
 @dataclasses.dataclass(eq=False)
@@ -38,9 +44,12 @@ class ReadAhead:
     `expect` and `cancel` are for any thread but the loop's; all else happens on the loop.
     """
 
-    def __init__(self, storage: Storage, budget: int) -> None:
+    def __init__(self, storage: Storage, budget: int, fetch: Fetch | None = None) -> None:
+        """`fetch` is given the locations that each read covers, in place of the storage."""
         self._storage = storage
-        self._budget = budget
+        self._fetch = fetch
+        self._most = budget
+        self._budget = min(budget, _FIRST_BUDGET)
         self._waiting: collections.deque[_Read] = collections.deque()
         self._in_flight: dict[asyncio.Task[Exception | None], int] = {}  # With their likely sizes.
         self._held = 0  # Bytes that have arrived, and have not been taken.
@@ -76,7 +85,8 @@ class ReadAhead:
                 await asyncio.wait([task])  # Unlike awaiting it, this does not pass a cancel on.
             if error := task.result():
                 raise error
-        self._held -= _size(claim.fetched)
+        self._held -= (size := _size(claim.fetched))
+        self._budget = min(self._most, self._budget + int(_BUDGET_GROWTH * size))
         self._start_more()
         return claim.fetched
 
@@ -111,11 +121,14 @@ class ReadAhead:
     async def _read(
         self, read: Location, deliveries: list[tuple[Location, Fetched]]
     ) -> Exception | None:
+        covered = list(dict(deliveries))
         try:
-            result = await self._storage.read(read)
+            if self._fetch:
+                parts = await self._fetch(covered)
+            else:
+                parts = shared_out(await self._storage.read(read), read, covered)
         except Exception as error:
             return error
-        parts = shared_out(result, read, list(dict(deliveries)))
         for location, fetched in deliveries:
             fetched[location] = part = parts[location]
             self._held += len(part) if isinstance(part, bytes) else 0

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import mmload
-from mmload.testing.resume import check_resume
+from mmload.testing import check_resume
 from tests.making import write_tar
 from tests.ranks import Job, keys_of, loader_of, remote, rows
 

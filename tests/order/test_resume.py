@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 import mmload
-from mmload.testing.resume import check_resume
+from mmload.testing import check_resume
 from tests.making import jpeg
 from tests.ranks import Job, keys_of, loader_of, remote, rows, write_shards
 

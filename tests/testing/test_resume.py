@@ -6,7 +6,7 @@ import itertools
 import pytest
 import torch
 
-from mmload.testing.resume import check_resume
+from mmload.testing import check_resume
 from tests.ranks import loader_of, rows
 
 
