@@ -1,6 +1,7 @@
 """`Dataset`: samples by number, from any source."""
 
 import copy
+import functools
 import math
 import operator
 import os
@@ -13,6 +14,7 @@ from mmload import options
 from mmload.dataset import hugging_face, names
 from mmload.dataset.discovery import Manifests, Shards, discover
 from mmload.dataset.files import FileTable
+from mmload.dataset.indexing import Indexing, OnBadShard, open_shards
 from mmload.dataset.manifests.json_rows import NoRowsError
 from mmload.dataset.manifests.table import ManifestTable, read_all
 from mmload.dataset.manifests.text import checked_encoding
@@ -21,7 +23,7 @@ from mmload.dataset.sample import Sample
 from mmload.dataset.shards import ShardTable
 from mmload.dataset.table import Table
 from mmload.dataset.views import Mapped, Selection
-from mmload.errors import DatasetError, listed, naming_sample
+from mmload.errors import DatasetError, listed, naming_sample, shown
 from mmload.order.permutation import permute
 from mmload.order.seeds import derive, number_of
 from mmload.plugin.registry import Registry
@@ -45,12 +47,17 @@ class Dataset:
             paths are relative to; by default, the manifest's folder or the working directory.
         key: Where the key ends in a file's name: at the `"first_dot"` (the default in shards) or
             the `"last_dot"` (the default for loose files). For rows, the column that holds it.
+        index: The folder that `mmload index --index` wrote the shards' index to. One that lies
+            beside the shards is found without this.
+        scan_limit: The most bytes of remote shards to scan for want of an index, or `None` for any.
+        on_bad_shard: `"skip"` logs and leaves out a shard that is missing, cut short or damaged.
         encoding: That of a CSV, TSV or JSON manifest. The default is UTF-8.
         plugins: Modules or objects with hooks, to use beside the installed plugins.
 
     Raises:
-        DatasetError: Nothing matches, a shard is missing, cut short or damaged, or a manifest is
-            malformed.
+        DatasetError: Nothing matches, a shard is missing, cut short or damaged, a manifest is
+            malformed, or there is more to scan than `scan_limit`.
+        StorageError: Storage is down, or denies access.
     """
 
     def __init__(
@@ -61,18 +68,32 @@ class Dataset:
         retry: Retry | None = None,
         root: urls.PathLike | None = None,
         key: str | None = None,
+        index: urls.PathLike | None = None,
+        scan_limit: int | str | None = "20GB",
+        on_bad_shard: OnBadShard = "raise",
         encoding: str | None = None,
         plugins: Iterable[object] = (),
     ) -> None:
         self._storage = Storage(Registry(plugins), checked_access(storage_options, retry))
         root = None if root is None else urls.normalized(root)
+        indexing = Indexing.checked(index, scan_limit, on_bad_shard)
         with self._storage.briefly() as storage:
-            self._table = _open(source, storage, root, key, checked_encoding(encoding))
+            self._table = _open(source, storage, root, key, checked_encoding(encoding), indexing)
+        if indexing.index and not isinstance(self._table, ShardTable):
+            raise DatasetError(
+                f"index={shown(indexing.index)!r} is for shards, and the source has none. "
+                "Leave it out."
+            )
 
     @property
     def classes(self) -> list[str]:
         """The names of the class folders or of a `ClassLabel`, in the order of their labels."""
         return list(self._table.classes)
+
+    @property
+    def skipped_shards(self) -> list[str]:
+        """The paths or URLs, without credentials, that `on_bad_shard="skip"` left out."""
+        return list(self._table.skipped_shards)
 
     def __len__(self) -> int:
         return len(self._table)
@@ -138,7 +159,12 @@ class Dataset:
 
 
 def _open(
-    source: Any, storage: Storage, root: str | None, key: str | None, encoding: str | None
+    source: Any,
+    storage: Storage,
+    root: str | None,
+    key: str | None,
+    encoding: str | None,
+    indexing: Indexing,
 ) -> Table:
     if hugging_face.is_hugging_face(source):
         return hugging_face.table_of(source, root or os.getcwd(), key)
@@ -165,7 +191,8 @@ def _open(
         raise DatasetError("A path in the source is empty. For the working directory, pass '.'.")
     paths, rules = [*map(urls.normalized, source)], ("first_dot", "last_dot")
     wait_for = storage.scheduler.wait_for
-    found = wait_for(discover(storage, paths, root, allow_manifests=key not in rules))
+    find = functools.partial(discover, storage, paths, root, allow_missing_shards=indexing.skips)
+    found = wait_for(find(allow_manifests=key not in rules))
     if isinstance(found, Manifests):
         try:
             rows = read_all(storage, found.entries, encoding)
@@ -173,11 +200,11 @@ def _open(
         except NoRowsError:
             if not found.may_be_samples or key is not None:
                 raise
-        found = wait_for(discover(storage, paths, root, allow_manifests=False))
+        found = wait_for(find(allow_manifests=False))
     assert not isinstance(found, Manifests)
     rule = cast(names.KeyRule | None, options.choice("key", key, (None, *rules)))
     if isinstance(found, Shards):
-        return ShardTable(found.entries, rule or "first_dot", storage)
+        return open_shards(found, rule or "first_dot", storage, indexing)
     files = FileTable(found, rule or "last_dot")
     if not len(files):
         raise DatasetError(f"No file has an extension to name its part, in: {listed(source)}.")

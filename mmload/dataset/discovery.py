@@ -18,7 +18,10 @@ _COMPRESSED_SHARDS = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst")
 
 @dataclasses.dataclass(frozen=True)
 class Shards:
+    """`missing` has the names of those that do not exist, if that was allowed."""
+
     entries: list[Entry]
+    missing: list[str] = dataclasses.field(default_factory=list)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,17 +45,24 @@ class LooseFiles:
 
 
 async def discover(
-    storage: Storage, sources: Sequence[str], root: str | None, *, allow_manifests: bool
+    storage: Storage,
+    sources: Sequence[str],
+    root: str | None,
+    *,
+    allow_manifests: bool,
+    allow_missing_shards: bool = False,
 ) -> Shards | Manifests | LooseFiles:
     """Find the shards, manifests or files of some sources, without litter."""
     matches = await patterns.for_each(lambda source: patterns.match(storage, source), sources)
-    if missing := [name for match in matches for name in match.missing]:
-        count = f"{len(missing):,} files do" if len(missing) > 1 else "This does"
-        raise DatasetError(f"{count} not exist: {listed(missing, 20)}. Check the path.")
+    missing = [name for match in matches for name in match.missing]
+    if missing and not (
+        allow_missing_shards and all(_is_shard(storage, Entry(m)) for m in missing)
+    ):
+        raise _not_found(missing)
 
     found: list[tuple[Entry, str]] = []  # Each file, and the root of the source that gave it.
     for source, match in _without_listed_litter(storage, sources, matches, root):
-        if not (files := await _files_of(storage, source, match)):
+        if not (files := await _files_of(storage, source, match)) and not match.missing:
             raise DatasetError(
                 f"{shown(source)} matches no files, or only hidden ones. Check the path."
             )
@@ -60,13 +70,38 @@ async def discover(
 
     shards = [entry for entry, _ in found if _is_shard(storage, entry)]
     if not shards:
+        if missing:
+            raise _not_found(missing)
         entries = [*{entry.url: entry for entry, _ in found}.values()]  # Globs may overlap.
         if allow_manifests and (manifests := await _manifests(storage, sources, matches, entries)):
             return manifests
         folders = {entry.url for match in matches for entry in match.entries if entry.is_folder}
         return await _loose_files(storage, found, folders, root)
     _check_shards(shards, [entry.url for entry, _ in found if not _is_shard(storage, entry)])
-    return Shards(await patterns.for_each(lambda shard: _described(storage, shard), shards))
+    return await _described_shards(storage, shards, missing, allow_missing_shards)
+
+
+def _not_found(missing: list[str]) -> DatasetError:
+    count = f"{len(missing):,} files do" if len(missing) > 1 else "This does"
+    return DatasetError(f"{count} not exist: {listed(missing, 20)}. Check the path.")
+
+
+async def _described_shards(
+    storage: Storage, shards: list[Entry], missing: list[str], allow_missing: bool
+) -> Shards:
+    async def describe(shard: Entry) -> Entry | None:
+        if allow_missing and shard.size is None:
+            return await storage.stat(shard.url)
+        return await _described(storage, shard)
+
+    entries = await patterns.for_each(describe, shards)
+    gone = [shard.url for shard, entry in zip(shards, entries, strict=True) if entry is None]
+    if unsized := [entry.url for entry in entries if entry and entry.size is None]:
+        raise DatasetError(
+            f"The server gives no size for {listed(unsized, 3)}, and a Dataset reads ranges of a "
+            "shard. mmload.Stream reads it from front to back."
+        )
+    return Shards([entry for entry in entries if entry], missing + gone)
 
 
 def _without_listed_litter(
@@ -85,8 +120,8 @@ def _without_listed_litter(
             kept.append((source, match))
     if not kept:
         raise DatasetError(f"Hidden files are never samples. Rename them: {listed(litter)}.")
-    if litter:
-        _log.warning("Listed files that are hidden are left out: %s", listed(litter))
+    if hidden := [url for url in litter if not urls.file_name(url).startswith(names.INDEX_PREFIX)]:
+        _log.warning("Listed files that are hidden are left out: %s", listed(hidden))
     return kept
 
 
@@ -124,7 +159,8 @@ def _check_shards(shards: list[Entry], other_files: list[str]) -> None:
         if urls.file_name(shard.url).lower().endswith(_COMPRESSED_SHARDS):
             raise DatasetError(
                 f"{shown(shard.url)} is compressed, so its samples cannot be read in any order. "
-                "Decompress it to a .tar or, if it is no shard, name the other files with a glob."
+                "Decompress it to a .tar, or read it from front to back with mmload.Stream. If it "
+                "is no shard, name the other files with a glob."
             )
     if other_files:
         raise DatasetError(

@@ -17,40 +17,57 @@ from mmload.errors import shown
 from mmload.plugin.adapter import Entry
 
 _log = logging.getLogger("mmload")
+_FIRST_PATIENCE, _LATER_PATIENCE = 10.0, 120.0  # Seconds of waiting between log messages.
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get("MMLOAD_CACHE_DIR") or platformdirs.user_cache_dir("mmload"))
 
 
-def kept_or_scanned(shard: Entry, method: str, scan: Callable[[], ShardIndex]) -> ShardIndex:
-    """Return the kept index of this version of a shard, or make and keep one.
+class KeptIndex:
+    """The place in the cache folder for the index of one version of a shard."""
 
-    While one process scans, the others wait for its result. A damaged index is made again.
-    `method` names whatever else the index depends on.
-    """
-    if shard.version is None:  # Nothing would tell us that the shard has changed.
-        return scan()
-    identity = json.dumps([shown(shard.url), shard.size, shard.version, method])
-    folder = cache_folder() / f"index-{FORMAT_VERSION}"
-    path = folder / hashlib.sha256(identity.encode()).hexdigest()[:32]
-    if (index := _read(path)) is not None:
-        return index
-    with contextlib.ExitStack() as held:
-        with contextlib.suppress(OSError):  # Writing fails in the same way, and reports it.
-            folder.mkdir(parents=True, exist_ok=True)
-            held.enter_context(filelock.FileLock(path.with_suffix(".lock")))
-        if (index := _read(path)) is None:
-            index = scan()
-            _write(path, index)
-        return index
+    def __init__(self, shard: Entry, address: str, method: str) -> None:
+        """`method` names whatever the index depends on, besides the shard."""
+        identity = json.dumps([address, shard.size, shard.version, method])
+        name = hashlib.sha256(identity.encode()).hexdigest()[:32]
+        self._path = cache_folder() / f"index-{FORMAT_VERSION}" / name
+        self._shard = shard
 
+    def read(self) -> ShardIndex | None:
+        """Return the index, unless there is none or it is damaged."""
+        try:
+            return ShardIndex.from_bytes(self._path.read_bytes())
+        except (OSError, ValueError):
+            return None
 
-def _read(path: Path) -> ShardIndex | None:
-    try:
-        return ShardIndex.from_bytes(path.read_bytes())
-    except (OSError, ValueError):
-        return None
+    def read_or_make(self, scan: Callable[[], ShardIndex]) -> ShardIndex:
+        """Return the index, or make and keep it. While one process scans, the others wait."""
+        if self._shard.version is None:  # Nothing would tell us that the shard has changed.
+            return scan()
+        if (index := self.read()) is not None:
+            return index
+        with contextlib.ExitStack() as held:
+            with contextlib.suppress(OSError):  # Writing fails in the same way, and reports it.
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+                held.enter_context(self._locked())
+            if (index := self.read()) is None:
+                index = scan()
+                _write(self._path, index)
+            return index
+
+    def _locked(self) -> contextlib.AbstractContextManager[object]:
+        """Take the lock. The system frees it if its holder is killed."""
+        lock, patience = filelock.FileLock(self._path.with_suffix(".lock")), _FIRST_PATIENCE
+        while True:
+            with contextlib.suppress(filelock.Timeout):
+                return lock.acquire(timeout=patience)
+            _log.warning(
+                "Waiting for another process, which is scanning %s and holds %s.",
+                shown(self._shard.url),
+                lock.lock_file,
+            )
+            patience = _LATER_PATIENCE
 
 
 def _write(path: Path, index: ShardIndex) -> None:

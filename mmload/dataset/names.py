@@ -9,6 +9,9 @@ from mmload.errors import DatasetError, listed, shown
 T = TypeVar("T")
 KeyRule = Literal["first_dot", "last_dot"]
 
+#: How the names of a shareable index's files begin.
+INDEX_PREFIX = "mmload-index."
+
 _log = logging.getLogger("mmload")
 _SYSTEM_NAMES = frozenset({"__macosx", "thumbs.db", "desktop.ini"})
 _PAPERWORK = frozenset({"readme", "license", "licence"})
@@ -16,9 +19,10 @@ _PAPERWORK_EXTENSIONS = frozenset({"", "md", "rst", "txt"})
 
 
 def is_litter(path: str) -> bool:
-    """Tell whether a path below the root is hidden, or left by an operating system."""
+    """Tell whether a path below the root is hidden, an operating system's, or our own index."""
     return any(
-        name.lower() in _SYSTEM_NAMES or (name.startswith(".") and name not in (".", ".."))
+        name.lower() in _SYSTEM_NAMES
+        or (name.startswith((".", INDEX_PREFIX)) and name not in (".", ".."))
         for name in path.split("/")
     )
 

@@ -12,7 +12,10 @@ import numpy as np
 
 from mmload.dataset import names
 from mmload.dataset.arrays import Integers, Strings, boundaries, compact
+from mmload.dataset.identity import plain_path
+from mmload.dataset.table import digest
 from mmload.plugin.container import Member
+from mmload.storage import urls
 
 FORMAT_VERSION = 1
 
@@ -57,6 +60,10 @@ class ShardIndex:
             start = self.offsets.item(member)
             name = self.part_names[self.part_numbers.item(member)]
             yield name, start, start + self.sizes.item(member)
+
+    def fingerprint(self, url: str) -> str:
+        """Return a digest of the shard's file name and keys, which a copy elsewhere shares."""
+        return digest(urls.file_name(plain_path(url)), len(self), self.keys.prefix, self.keys.text)
 
     def to_bytes(self) -> bytes:
         key_text = np.frombuffer(self.keys.text, np.uint8)

@@ -1,80 +1,104 @@
 """Samples that are members of archives."""
 
 import bisect
-import contextlib
 import itertools
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from mmload.dataset import names
-from mmload.dataset.kept_indexes import kept_or_scanned
+from mmload.dataset.scanning import Scanner
 from mmload.dataset.shard_index import ShardIndex
+from mmload.dataset.shared.catalogue import Listing
 from mmload.dataset.table import Record, Table, digest
-from mmload.errors import DatasetError, Error, shown
-from mmload.pipeline.pipeline import Pipeline
+from mmload.errors import DatasetError, shown
 from mmload.plugin.adapter import Entry
-from mmload.storage import urls
-from mmload.storage.file import open_file
 from mmload.storage.merging import Location
 from mmload.storage.storage import Storage
 
 _log = logging.getLogger("mmload")
 
-# Walking headers holds the GIL, so more threads only help while they wait for a network.
-_LOCAL_SCANS, _REMOTE_SCANS = 1, 16
+_MOST_BYTES_AHEAD = 2**20  # About what a network carries in the time of one more round trip.
 
 
 class ShardTable(Table):
-    """The samples of each shard in turn."""
+    """The samples of each shard in turn. An index that is only listed is loaded at first need.
 
-    def __init__(self, shards: Sequence[Entry], rule: names.KeyRule, storage: Storage) -> None:
-        """Scan the shards that have no kept index. The storage is not used afterwards."""
-        scans = _LOCAL_SCANS if storage.is_local(shards[0].url) else _REMOTE_SCANS
-        indexing = Pipeline(shards, stall_warning=None).map(
-            lambda shard: _index(shard, rule, storage), concurrency=scans, name="scan"
-        )
-        with contextlib.closing(iter(indexing)) as indexes:
-            self._indexes: list[ShardIndex] = list(indexes)
-        self._shards = shards
-        self._first_samples = list(itertools.accumulate(map(len, self._indexes), initial=0))
-        if len(self) and not all(storage.is_local(shard.url) for shard in shards):
-            self.remote_sample_size = sum(shard.size or 0 for shard in shards) / len(self)
+    A slot of `_indexes` changes once, from a listing to its index. Threads that race for one store
+    equal values, so there is no lock to be pickled, or to be held across a fork.
+    """
+
+    def __init__(
+        self,
+        shards: Sequence[tuple[Entry, ShardIndex | Listing]],
+        rule: names.KeyRule,
+        storage: Storage,
+        skipped: Sequence[str],
+    ) -> None:
+        """Only the settings of the storage are used, so it may be closed."""
+        self.skipped_shards = skipped
+        self._shards = [shard for shard, _ in shards]
+        self._indexes = [index for _, index in shards]
+        self._rule = rule
+        self._storage = storage
+        self._bytes_ahead = 0
+        counts = (len(i) if isinstance(i, ShardIndex) else i.samples for i in self._indexes)
+        self._first_samples = list(itertools.accumulate(counts, initial=0))
+        if len(self) and not all(storage.is_local(shard.url) for shard in self._shards):
+            self.remote_sample_size = sum(shard.size or 0 for shard in self._shards) / len(self)
 
     def __len__(self) -> int:
         return self._first_samples[-1]
 
     def record(self, number: int) -> Record:
-        position = bisect.bisect_right(self._first_samples, number) - 1
-        shard, index = self._shards[position], self._indexes[position]
-        sample = number - self._first_samples[position]
+        position = self._position_of(number)
+        while not isinstance(index := self._indexes[position], ShardIndex):
+            with self._storage.briefly() as storage:
+                self._load(self._with_neighbours(position), storage)
+        shard, sample = self._shards[position], number - self._first_samples[position]
         parts = {
             name: Location(shard.url, start, stop, shard.version)
             for name, start, stop in index.parts(sample)
         }
         return Record(index.keys[sample], parts, shard.url)
 
+    def prepare(self, numbers: Iterable[int], storage: Storage) -> None:
+        self._load({*map(self._position_of, numbers)}, self._storage.on(storage.scheduler))
+
     def fingerprint(self) -> str:
         shards = (
-            digest(urls.file_name(shard.url), len(index), index.keys.prefix, index.keys.text)
+            index.fingerprint(shard.url) if isinstance(index, ShardIndex) else index.fingerprint
             for shard, index in zip(self._shards, self._indexes, strict=True)
         )
         return digest("shards", *shards)
 
+    def _position_of(self, number: int) -> int:
+        return bisect.bisect_right(self._first_samples, number) - 1
 
-def _index(shard: Entry, rule: names.KeyRule, storage: Storage) -> ShardIndex:
-    container = storage.registry.container_for(urls.file_extension(shard.url))
-    assert container
+    def _with_neighbours(self, position: int) -> list[int]:
+        """Return a shard and some after it: none at first, and more with each call."""
+        chosen, size = [position], 0
+        for each in range(position, len(self._indexes)):
+            if isinstance(listing := self._indexes[each], Listing):
+                size += listing.table_size
+                if each > position and size > self._bytes_ahead:
+                    break
+                chosen.append(each)
+        self._bytes_ahead = min(self._bytes_ahead + size, _MOST_BYTES_AHEAD)
+        return chosen
 
-    def scan() -> ShardIndex:
-        try:
-            members = list(container.scan(open_file(storage, shard)))
-            index = ShardIndex.of(members, rule, shard.url)
-        except Error:
-            raise
-        except Exception as error:
-            raise DatasetError(f"{shown(shard.url)}: {error}") from error
-        if members and not len(index):
-            _log.warning("%s has only hidden or unnamed files, so no samples.", shown(shard.url))
+    def _load(self, positions: Iterable[int], storage: Storage) -> None:
+        listings = {p: each for p in positions if isinstance(each := self._indexes[p], Listing)}
+        fetched = storage.fetch_now([listing.table for listing in listings.values()])
+        for position, listing in listings.items():
+            index = listing.index_from(fetched[listing.table])
+            if index is None:
+                index = self._scanned_instead(self._shards[position], listing, storage)
+            self._indexes[position] = index
+
+    def _scanned_instead(self, shard: Entry, listing: Listing, storage: Storage) -> ShardIndex:
+        problem = f"{shown(listing.tables)} is damaged where it describes {shown(shard.url)}"
+        _log.warning("%s, so that shard is scanned. Run `mmload index` again.", problem)
+        index = Scanner(storage, self._rule).index(shard)
+        if index.fingerprint(shard.url) != listing.fingerprint:
+            raise DatasetError(f"{problem}, and that shard has changed. Run `mmload index` again.")
         return index
-
-    return kept_or_scanned(shard, f"{container.name} {rule}", scan)

@@ -2,10 +2,11 @@
 
 import abc
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from mmload.order import sequence as order
+from mmload.storage.storage import Storage
 
 
 class Record(NamedTuple):
@@ -33,12 +34,21 @@ class Table(abc.ABC):
     #: The mean bytes of a sample, if they lie in remote shards and so are best read in runs.
     remote_sample_size = 0.0
 
+    #: The shards that `on_bad_shard="skip"` left out, as messages show them.
+    skipped_shards: Sequence[str] = ()
+
     @abc.abstractmethod
     def __len__(self) -> int: ...
 
     @abc.abstractmethod
     def record(self, number: int) -> Record:
         """Return a sample, for a number from 0 to `len(self) - 1`."""
+
+    def prepare(self, numbers: Iterable[int], storage: Storage) -> None:  # noqa: B027
+        """Load all at once what `record` would load bit by bit for these samples. It is optional.
+
+        The requests run on the scheduler of `storage`, so closing that cancels them.
+        """
 
     def sequence(self, run_of: Callable[[float], int]) -> order.Sequence:
         """Return what a loader goes through. `run_of` turns a sample size into a run's length."""

@@ -1,6 +1,6 @@
 """Tables that are made of another table."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from mmload.dataset.arrays import Integers
@@ -16,6 +16,7 @@ class Selection(Table):
 
     def __init__(self, table: Table, numbers: Integers) -> None:
         self.classes, self.remote_sample_size = table.classes, table.remote_sample_size
+        self.skipped_shards = table.skipped_shards
         self._table = table
         self._numbers = numbers
 
@@ -24,6 +25,9 @@ class Selection(Table):
 
     def record(self, number: int) -> Record:
         return self._table.record(self._numbers.item(number))
+
+    def prepare(self, numbers: Iterable[int], storage: Storage) -> None:
+        self._table.prepare(map(self._numbers.item, numbers), storage)
 
     def fingerprint(self) -> str:
         return digest("selection", self._table.fingerprint(), self._numbers.astype("<u8").tobytes())
@@ -36,6 +40,7 @@ class Mapped(Table):
         self, table: Table, function: Callable[[Any], Mapping[str, Any]], storage: Storage
     ) -> None:
         self.classes, self.remote_sample_size = table.classes, table.remote_sample_size
+        self.skipped_shards = table.skipped_shards
         self._table = table
         self._function = function
         self._storage = storage
@@ -51,6 +56,9 @@ class Mapped(Table):
             if not isinstance(row, Mapping):
                 raise TypeError(f"Dataset.map needs a mapping back, not {type(row).__name__}.")
         return record._replace(parts=row._parts if isinstance(row, Sample) else row)
+
+    def prepare(self, numbers: Iterable[int], storage: Storage) -> None:
+        self._table.prepare(numbers, storage)
 
     def fingerprint(self) -> str:
         return self._table.fingerprint()  # A function changes no sample's key or place.

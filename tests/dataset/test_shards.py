@@ -86,7 +86,7 @@ def test_a_glob_of_shards_and_other_files_is_refused(tmp_path):
 
 
 def test_a_compressed_shard_is_refused(tmp_path):
-    with pytest.raises(mmload.DatasetError, match=r"a\.tgz is compressed.*Decompress"):
+    with pytest.raises(mmload.DatasetError, match=r"a\.tgz is compressed.*Decompress.*Stream"):
         mmload.Dataset(write_files(tmp_path, {"a.tgz": ""}))
 
 

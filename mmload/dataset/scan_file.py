@@ -1,0 +1,82 @@
+"""A remote shard as a file object, for a scan that walks its headers."""
+
+import concurrent.futures
+import io
+from typing import Any
+
+from mmload.errors import Error, SampleError, shown
+from mmload.plugin.adapter import Entry
+from mmload.storage.merging import Location
+from mmload.storage.storage import Storage
+
+_BLOCK = 2**20
+_MOST_AHEAD = 8  # Blocks.
+_LONGEST_STEP = 4  # Blocks. Past this, a round trip costs less than the bytes in between.
+
+
+class ScanFile(io.RawIOBase):
+    """Fetches blocks ahead while the reads lie close together, and leaps over large members.
+
+    It is for one thread at a time. Closing it cancels the requests that are left.
+    """
+
+    def __init__(self, storage: Storage, shard: Entry) -> None:
+        self.name = shown(shard.url)
+        self._storage = storage
+        self._shard = shard
+        self._size = shard.size or 0
+        self._position = 0
+        self._blocks: dict[int, concurrent.futures.Future[bytes | SampleError]] = {}
+        self._current: int | None = None
+        self._ahead = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        if self._position >= self._size:
+            return 0
+        number, start = divmod(self._position, _BLOCK)
+        if number != self._current:
+            self._move_to(number)
+        try:
+            block = self._blocks[number].result()
+        except concurrent.futures.CancelledError:
+            raise Error("Reading was cancelled.") from None
+        if isinstance(block, SampleError):
+            raise block
+        data = memoryview(block)[start : start + len(buffer)]
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+    def close(self) -> None:
+        self._keep_only(range(0))
+        super().close()
+
+    def _move_to(self, number: int) -> None:
+        is_near = self._current is not None and 0 < number - self._current <= _LONGEST_STEP
+        self._ahead = min(2 * self._ahead + 2, _MOST_AHEAD) if is_near else 0
+        self._current = number
+        wanted = range(number, min(number + 1 + self._ahead, -(-self._size // _BLOCK)))
+        self._keep_only(wanted)
+        for each in wanted:
+            if each not in self._blocks:
+                start, stop = each * _BLOCK, min((each + 1) * _BLOCK, self._size)
+                read = self._storage.read(
+                    Location(self._shard.url, start, stop, self._shard.version)
+                )
+                self._blocks[each] = self._storage.scheduler.spawn(read)
+
+    def _keep_only(self, wanted: range) -> None:
+        for number in self._blocks.keys() - wanted:
+            block = self._blocks.pop(number)
+            if not self._storage.scheduler.closed:  # Otherwise its loop is gone, with the request.
+                block.cancel()

@@ -1,0 +1,106 @@
+"""Makes the indexes of shards by walking through them."""
+
+import contextlib
+import io
+import logging
+from collections.abc import Callable, Generator, Sequence
+from typing import BinaryIO, TypeVar
+
+from mmload.dataset import names
+from mmload.dataset.identity import address_of
+from mmload.dataset.kept_indexes import KeptIndex
+from mmload.dataset.scan_file import ScanFile
+from mmload.dataset.shard_index import ShardIndex
+from mmload.errors import DatasetError, Error, shown
+from mmload.pipeline.pipeline import Pipeline
+from mmload.plugin.adapter import Entry
+from mmload.plugin.container import Container
+from mmload.storage import urls
+from mmload.storage.file import open_file
+from mmload.storage.merging import Location
+from mmload.storage.storage import Storage
+
+T = TypeVar("T")
+
+_log = logging.getLogger("mmload")
+
+# Walking headers holds the GIL, so more threads only help while they wait for a network.
+_LOCAL_SCANS, _REMOTE_SCANS = 1, 16
+
+
+class Scanner:
+    """Indexes shards under one key rule, and keeps the results. Any thread may use it."""
+
+    def __init__(self, storage: Storage, rule: names.KeyRule) -> None:
+        self.storage = storage
+        self.rule = rule
+
+    def address(self, url: str) -> str:
+        return address_of(url, self.storage.access.options)
+
+    def method(self, shard: Entry) -> str:
+        """Name all that an index depends on, besides the shard's bytes."""
+        return f"{self._container(shard).name} {self.rule}"
+
+    def kept(self, shard: Entry) -> ShardIndex | None:
+        return self._kept(shard).read()
+
+    def index(self, shard: Entry) -> ShardIndex:
+        """Return the kept index, or scan. A `DatasetError` means that this shard is bad."""
+        return self._kept(shard).read_or_make(lambda: self._scan(shard))
+
+    def each(
+        self, work: Callable[[Entry], T], shards: Sequence[Entry], *, skip: bool
+    ) -> Generator[T | None, None, None]:
+        """Yield `work(shard)` in order, several at a time. `skip` gives `None` for a bad shard."""
+
+        def scan(shard: Entry) -> T | None:
+            try:
+                return work(shard)
+            except DatasetError as error:
+                if not skip:
+                    raise
+                _log.warning("A bad shard is left out. %s", error)
+                return None
+
+        if not shards:
+            return
+        remote = [shard for shard in shards if not self.storage.is_local(shard.url)]
+        if remote:
+            self._check_ranges(remote[0])
+        pipeline = Pipeline(shards, stall_warning=None).map(
+            scan, concurrency=_REMOTE_SCANS if remote else _LOCAL_SCANS
+        )
+        with contextlib.closing(iter(pipeline)) as results:
+            yield from results
+
+    def _check_ranges(self, shard: Entry) -> None:
+        """Fail now if the server ignores ranges, which scanning a small shard would not show."""
+        if (shard.size or 0) > 2:
+            self.storage.read_now(Location(shard.url, 1, 2, shard.version))
+
+    def _kept(self, shard: Entry) -> KeptIndex:
+        return KeptIndex(shard, self.address(shard.url), self.method(shard))
+
+    def _container(self, shard: Entry) -> Container:
+        container = self.storage.registry.container_for(urls.file_extension(shard.url))
+        assert container
+        return container
+
+    def _open(self, shard: Entry) -> BinaryIO:
+        if self.storage.is_local(shard.url):
+            return open_file(self.storage, shard)
+        return io.BufferedReader(ScanFile(self.storage, shard))
+
+    def _scan(self, shard: Entry) -> ShardIndex:
+        try:
+            with self._open(shard) as file:
+                members = list(self._container(shard).scan(file))
+            index = ShardIndex.of(members, self.rule, shard.url)
+        except Error:
+            raise
+        except Exception as error:
+            raise DatasetError(f"{shown(shard.url)}: {error}") from error
+        if members and not len(index):
+            _log.warning("%s has only hidden or unnamed files, so no samples.", shown(shard.url))
+        return index
