@@ -41,7 +41,7 @@ def run() -> None:
         _show("class folders", Dataset(folder), fields)
         _show("the tar shard", Dataset(shard), fields)
     if not has_clips:
-        print("\nFor video and sound, run this in mmload's clone: pip install \".[video,audio]\"")
+        print('\nFor video and sound, run this in mmload\'s clone: pip install ".[video,audio]"')
 
 
 def _generate(folder: Path, shard: Path, *, with_clips: bool) -> None:
