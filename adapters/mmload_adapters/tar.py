@@ -71,7 +71,7 @@ def _header_at(file: BinaryIO, position: int) -> bytes:
     if position == 0 and header.startswith(
         (b"\x1f\x8b", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
     ):
-        raise ValueError("it is compressed, whatever its name says. Decompress it.")
+        raise ValueError("it is compressed, whatever its name says. Read it with mmload.Stream.")
     if len(header) < _BLOCK:
         raise _cut_short(position)
     if header != _ZERO_BLOCK:

@@ -5,12 +5,12 @@ In doubt a detail stays in the name. That may cost a miss, but never gives a wro
 
 import hashlib
 import os
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from mmload.storage import urls
 from mmload.storage.merging import Location
+from mmload.storage.signatures import unsigned
 from mmload.storage.storage import Access
 
 Name = tuple[str, str, str | None, int, int | None]  # Endpoint, URL, version, start and stop.
@@ -27,22 +27,6 @@ _ENDPOINT_VARIABLES = {
     ("gs", "gcs"): ("STORAGE_EMULATOR_HOST",),
     ("az", "abfs"): ("AZURE_STORAGE_ACCOUNT_NAME", "AZURE_STORAGE_CONNECTION_STRING"),
 }
-_V4 = ("algorithm", "credential", "date", "expires", "signedheaders", "security-token")
-# Each signature's parameter, with those that mean nothing but access when they come with it.
-_SIGNATURES = {
-    "x-amz-signature": {f"x-amz-{name}" for name in _V4},
-    "x-goog-signature": {f"x-goog-{name}" for name in _V4},
-    "signature": {
-        *("expires", "policy", "key-pair-id", "keyname", "awsaccesskeyid", "googleaccessid"),
-        "x-amz-security-token",
-    },
-    "sig": {
-        *("sv", "ss", "srt", "sr", "sp", "st", "se", "si", "sip", "spr", "sdd"),
-        *("skoid", "sktid", "skt", "ske", "sks", "skv"),
-    },
-    "access_token": set(),
-}
-_USER_INFO = re.compile(r"(?<=://)([^/?:]*)(:[^/?]*)?@")
 
 
 class Names:
@@ -59,7 +43,7 @@ class Names:
         scheme = urls.scheme_of(url)
         if (endpoint := self._endpoints.get((access, scheme))) is None:
             endpoint = self._endpoints[access, scheme] = _endpoint(scheme, access or self._access)
-        return endpoint, _unsigned(url) if "?" in url or "@" in url else url, version, start, stop
+        return endpoint, unsigned(url) if "?" in url or "@" in url else url, version, start, stop
 
 
 def digest(value: object) -> bytes:
@@ -86,20 +70,3 @@ def _public(options: Any) -> Any:
 
 def _is_empty(value: Any) -> bool:
     return value is None or (isinstance(value, list) and not value)
-
-
-def _unsigned(url: str) -> str:
-    # Outside HTTP the user may choose the place, as in abfs://container@account.
-    scheme_end = url.find("://") + 3
-    if user := _USER_INFO.match(url, scheme_end):
-        url = url[:scheme_end] + ("" if urls.is_web(url) else f"{user[1]}@") + url[user.end() :]
-    path, query = urls.split_query(url)
-    parameters = [(each.partition("=")[0].lower(), each) for each in query[1:].split("&")]
-    signing = {
-        other
-        for name, _ in parameters
-        if name in _SIGNATURES
-        for other in (name, *_SIGNATURES[name])
-    }
-    kept = "&".join(each for name, each in parameters if name not in signing)
-    return f"{path}?{kept}" if kept else path

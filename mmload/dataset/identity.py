@@ -8,38 +8,21 @@ from typing import Any
 from mmload.dataset.table import digest
 from mmload.errors import shown
 from mmload.storage import urls
+from mmload.storage.signatures import unsigned
 
-# A parameter that is not listed counts as meaningful. At worst, that costs a scan.
-_SIGNING_PREFIXES = ("x-amz-", "x-goog-", "x-oss-")
-_SIGNING = frozenset(
-    {"signature", "sig", "expires", "policy", "key-pair-id", "keyname", "token", "access_token"}
-    | {"awsaccesskeyid", "googleaccessid", "ossaccesskeyid", "security-token"}
-)
-_SIGNING_BESIDE_SIG = frozenset(  # Azure's, which are too short to recognise alone.
-    {"se", "si", "sip", "sp", "spr", "sr", "srt", "ss", "st", "sv"}
-    | {"ske", "skoid", "sks", "skt", "sktid", "skv"}
-)
 _SERVER_OPTIONS = ("endpoint_url", "profile", "host", "port", "account_name")
 _S3_SERVER_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_PROFILE")
 
 
 def address_of(url: str, options: Mapping[str, Any]) -> str:
     """Return a digest of where a file lies: its server, its path, and its query less signatures."""
-    path, query = urls.split_query(url)
-    return digest(shown(path), _meaningful(query), *_server(url, options))
+    path, query = urls.split_query(unsigned(url))
+    return digest(path, query[1:], *_server(url, options))
 
 
 def plain_path(url: str) -> str:
     """Return a URL with no query, and with its names spelled as they would be on a disk."""
     return urllib.parse.unquote(urls.split_query(url)[0]) if urls.is_web(url) else url
-
-
-def _meaningful(query: str) -> str:
-    pairs = [(pair.partition("=")[0].lower(), pair) for pair in query[1:].split("&")]
-    signing = _SIGNING | _SIGNING_BESIDE_SIG if "sig" in dict(pairs) else _SIGNING
-    return "&".join(
-        pair for name, pair in pairs if not (name in signing or name.startswith(_SIGNING_PREFIXES))
-    )
 
 
 def _server(url: str, options: Mapping[str, Any]) -> list[object]:

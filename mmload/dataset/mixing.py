@@ -79,6 +79,7 @@ class MixTable(Table):
         self._labels = {name: FolderLabel(n, name) for n, name in enumerate(self.classes)}
         self._members = [member for member, quota in zip(members, quotas, strict=True) if quota]
         self._quotas = tuple(quota for quota in quotas if quota)
+        self.skipped_shards = [name for member in members for name in member.skipped_shards]
         self._in_order = self.sequence(lambda size: 1)
         sizes = (member.samples for member in self._in_order.members)
         self._first_samples = list(itertools.accumulate(sizes, initial=0))
@@ -102,6 +103,13 @@ class MixTable(Table):
         access = record.access or member._storage.access
         parts = {name: self._own(part, access) for name, part in record.parts.items()}
         return record._replace(parts=parts, access=access)
+
+    def prepare(self, numbers: Iterable[int], storage: Storage) -> None:
+        wanted = np.fromiter(numbers, np.int64)
+        spans = itertools.pairwise(self._first_samples)
+        for member, (first, stop) in zip(self._members, spans, strict=True):
+            own = wanted[(first <= wanted) & (wanted < stop)] - first
+            member._table.prepare(own.tolist(), storage)
 
     def fingerprint(self) -> str:
         return digest("mix", list(self._quotas), *(m._table.fingerprint() for m in self._members))

@@ -1,5 +1,6 @@
 """Samples that are rows of a sequence."""
 
+import os
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,8 +8,9 @@ from typing import Any
 from mmload.dataset.cells import Cell
 from mmload.dataset.table import Record, Table, digest, find_part
 from mmload.errors import DatasetError, listed, shown
+from mmload.storage import urls
 
-_KEYS_HASHED = 1024  # Rows may be slow to make.
+_ROWS_HASHED = 1024  # Rows may be slow to make.
 
 
 class RowTable(Table):
@@ -40,11 +42,19 @@ class RowTable(Table):
         return Record(key_of(row, number, key, place), row, place, root)
 
     def fingerprint(self) -> str:
-        """Cover the count, the columns and a spread of keys. Other cells may hold locations."""
+        """Cover the count, the columns, and a spread of rows. Of a path, only the name counts."""
         columns = sorted(map(str, self.record(0).parts))
         has_keys = self._arguments[2] is not None
-        numbers = range(0, len(self), -(-len(self) // _KEYS_HASHED)) if has_keys else ()
-        return digest("rows", len(self), *columns, *(self.record(n).key for n in numbers))
+        records = map(self.record, range(0, len(self), -(-len(self) // _ROWS_HASHED)))
+        marks = (record.key if has_keys else _mark(record.parts) for record in records)
+        return digest("rows", len(self), *columns, *marks)
+
+
+def _mark(row: Mapping[str, Any]) -> str:
+    """Return what tells a row from others wherever its files lie: its numbers and its names."""
+    cells = (row[column] for column in sorted(row, key=str))
+    plain = (cell for cell in cells if isinstance(cell, str | int | float | os.PathLike))
+    return "\0".join(urls.file_name(str(cell)) for cell in plain)
 
 
 def key_of(row: Mapping[str, Any], number: int, key: str | None, place: str | None) -> str:

@@ -17,6 +17,7 @@ class Record(NamedTuple):
         place: The shard or manifest that holds the sample, for messages.
         root: What the paths in its cells are relative to.
         access: Its own data set's `Access` to those files, in a mix of several.
+        holds_files: Whether its parts are the bytes of files, as a stream's members are.
     """
 
     key: str
@@ -24,6 +25,7 @@ class Record(NamedTuple):
     place: str | None = None
     root: str = "/"
     access: Any = None
+    holds_files: bool = False
 
 
 class Table(abc.ABC):

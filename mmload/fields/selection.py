@@ -115,6 +115,8 @@ class Selector:
     def _part(self, name: str, cell: Any, json_paths: tuple[str, ...], record: Record) -> Part:
         if isinstance(cell, Location):
             return Part(name, cell, name, json_paths, cell.url)
+        if record.holds_files:
+            return Part(name, cell, name, json_paths, record.place)
         path = _path_in(cell)
         extension = urls.file_name(path) if path else str(name)
         if _is_media_cell(cell) and cell.get("bytes") is not None:
@@ -123,7 +125,7 @@ class Selector:
             not isinstance(cell, str)
             or (path.endswith(".json") if json_paths else self.reads_paths)
         ):
-            url = urls.resolve(record.root, path)
+            url = urls.resolve(record.root, path, record.place)
             return Part(
                 name, Location(url, from_row=True, access=record.access), extension, json_paths, url
             )

@@ -53,7 +53,7 @@ class ReadAhead:
         self._waiting: collections.deque[_Read] = collections.deque()
         self._in_flight: dict[asyncio.Task[Exception | None], int] = {}  # With their likely sizes.
         self._held = 0  # Bytes that have arrived, and have not been taken.
-        self._last_size = 2**20  # The guess for a whole file, whose size is not known.
+        self._last_size = 2**18  # The guess for a whole file, whose size is not known.
         self._is_used = False
         self._is_cancelled = False
 

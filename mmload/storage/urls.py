@@ -57,16 +57,18 @@ def parent(url: str) -> str:
     return split_query(url)[0].rpartition("/")[0] or "/"
 
 
-def resolve(root: str, reference: str) -> str:
+def resolve(root: str, reference: str, manifest: str | None = None) -> str:
     """Return the URL of a reference, which is a URL, an absolute path, or relative to `root`.
 
     Raises:
-        SampleError: The root is remote, and the reference might lead to the local disk.
+        SampleError: The root or the `manifest` is remote, and the reference might lead to a local
+            file that is not below the root.
     """
     home = scheme_of(root)
+    is_foreign = home != "file" or scheme_of(manifest or "/") != "file"
     if _SCHEME.match(reference):
         scheme = scheme_of(reference)
-        if home != "file" and scheme not in (home, *_STORES) and scheme in fsspec_schemes():
+        if is_foreign and scheme not in {home, *_STORES} - {"file"} and scheme in fsspec_schemes():
             raise SampleError(
                 f"a remote manifest may not name {scheme}:// URLs, which can lead to local files. "
                 "If you trust it, copy it to this machine.",
@@ -74,7 +76,12 @@ def resolve(root: str, reference: str) -> str:
             )
         return normalized(reference)
     if home == "file":
-        return os.path.join(root, reference)
+        path = os.path.join(root, reference)
+        if is_foreign and below(root, path := os.path.normpath(path)) is None:
+            raise SampleError(
+                "a remote manifest may name only local files below root=.", url=shown(path)
+            )
+        return path
     path, query = split_query(root)
     reference = reference.removeprefix("./").lstrip("/")
     if is_web(root):

@@ -43,3 +43,11 @@ def test_it_follows_the_selection_and_not_a_map():
     views = [dataset, dataset.select([0]), dataset.select([1]), dataset.select([1, 0])]
     assert len({fingerprint(view) for view in views}) == 4
     assert fingerprint(dataset.map(dict)) == fingerprint(dataset)
+
+
+def test_rows_without_keys_are_told_apart_by_their_cells_but_not_their_folders():
+    def of(path, label):
+        return fingerprint(mmload.Dataset([{"image": path, "label": label}]))
+
+    assert of("/here/a.jpg", 0) == of("s3://there/a.jpg", 0)
+    assert of("/here/b.jpg", 0) != of("/here/a.jpg", 0) != of("/here/a.jpg", 1)

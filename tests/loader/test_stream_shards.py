@@ -60,10 +60,7 @@ def test_batches_span_shards_and_empty_ones(load, threads):
         mmload.Label(),
         mmload.Label("json:c"),
         mmload.Value("json"),
-        pytest.param(
-            mmload.Value("cls"),
-            marks=pytest.mark.xfail(reason="Value takes a streamed member for a cell of bytes"),
-        ),
+        mmload.Value("cls"),
     ],
     ids=repr,
 )

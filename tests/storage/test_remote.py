@@ -3,7 +3,7 @@
 import pytest
 
 import mmload
-from tests.making import write_files
+from tests.making import load_all, write_files
 from tests.storage.serving import LAYOUTS, content, contents, epoch, remote, rows_of, write_loose
 
 
@@ -73,3 +73,14 @@ def test_a_missing_shard_is_a_dataset_error(serve, tmp_path):
     LAYOUTS["shards"](tmp_path)
     with pytest.raises(mmload.DatasetError, match=r"2\.tar"):
         remote(serve(tmp_path), "{0..2}.tar")
+
+
+@pytest.mark.parametrize(
+    "path", ["../private.txt", "{folder}/private.txt", "file://{folder}/private.txt"]
+)
+def test_a_remote_manifest_reaches_no_local_file_outside_the_root(tmp_path, http_server, path):
+    manifest = f"file,n\na.txt,0\n{path.format(folder=tmp_path)},1\n"
+    write_files(tmp_path, {"served/m.csv": manifest, "root/a.txt": "A", "private.txt": "no"})
+    server = http_server(tmp_path / "served")
+    dataset = mmload.Dataset(f"{server.url}/m.csv", root=tmp_path / "root")
+    assert load_all(dataset, {"file": mmload.Bytes()}, on_error="skip") == {"file": [b"A"]}

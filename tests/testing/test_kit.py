@@ -11,7 +11,7 @@ MANUAL = Path(__file__).parents[2] / "docs" / "testing.md"
 
 def test_the_public_names_are_these():
     makers = {f"make_{kind}" for kind in ("image", "audio", "video", "text", "folder", "shards")}
-    assert set(testing.__all__) == {"http_server", "s3_server", *makers}
+    assert set(testing.__all__) == {"check_resume", "http_server", "s3_server", *makers}
 
 
 def test_the_plugin_imports_no_heavy_or_optional_library():

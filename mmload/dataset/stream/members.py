@@ -25,7 +25,7 @@ def items_in(
     """Yield a shard's samples, of up to `largest` bytes. Raise if it is unfit to be streamed."""
     samples = _samples(file, container.scan(cast(BinaryIO, file)), rule, largest)
     return _held_back(
-        Item(Record(key, parts, url), number, sum(map(len, parts.values())))
+        Item(Record(key, parts, url, holds_files=True), number, sum(map(len, parts.values())))
         for number, (key, parts) in enumerate(samples)
     )
 
