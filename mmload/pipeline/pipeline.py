@@ -1,5 +1,6 @@
 """`Pipeline`, the public face of the scheduler."""
 
+import contextlib
 import copy
 import dataclasses
 import weakref
@@ -116,14 +117,8 @@ class Pipeline:
         return self._then(Stage(name="prefetch", buffer=options.integer("count", count) - 1))
 
     def __iter__(self) -> Generator[Any, None, None]:
-        scheduler = Scheduler()
-        run = self._start(scheduler)
-        try:
-            while (item := run.get()) is not END:
-                yield item
-        finally:
-            run.cancel()
-            scheduler.close()
+        with contextlib.closing(Scheduler()) as scheduler:
+            yield from self._start(scheduler)
 
     async def __aiter__(self) -> AsyncIterator[Any]:
         scheduler = Scheduler()

@@ -57,18 +57,24 @@ class Queue:
         self._awaiting_room: list[Waker] = []
         self._awaiting_item: list[Waker] = []
 
-    async def reserve(self) -> Slot:
+    async def room(self) -> None:
+        """Wait until a slot is free."""
         while True:
             with self._lock:
                 if self._has_room():
-                    slot = Slot()
-                    self._reserved += 1
-                    if self._ordered:
-                        self._line.append(slot)
-                    return slot
+                    return
                 room = _Signal()
                 self._awaiting_room.append(room.set)
             await room.future
+
+    async def reserve(self) -> Slot:
+        await self.room()
+        slot = Slot()
+        with self._lock:
+            self._reserved += 1
+            if self._ordered:
+                self._line.append(slot)
+        return slot
 
     def fill(self, slot: Slot, item: Any) -> None:
         size = _bytes_in(item)

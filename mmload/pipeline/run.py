@@ -4,12 +4,12 @@ import asyncio
 import os
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from itertools import pairwise
 from typing import Any
 
 from mmload.errors import Error
-from mmload.pipeline.queue import WAIT, Failure, Queue
+from mmload.pipeline.queue import END, WAIT, Failure, Queue
 from mmload.pipeline.scheduler import Scheduler
 from mmload.pipeline.stages import Stage, Station
 from mmload.pipeline.stalls import StallWatch
@@ -42,11 +42,21 @@ class Run:
         self._main = scheduler.spawn(self._run_all(stages))
         meters.start(self._cancelled)
 
-    def get(self) -> Any:
+    def __iter__(self) -> Generator[Any, None, None]:
+        """Yield the items, and cancel the run however the loop ends."""
+        try:
+            while (item := self.get()) is not END:
+                yield item
+        finally:
+            self.cancel()
+
+    def get(self, timeout: float | None = None) -> Any:
         start = time.perf_counter()
         while (item := self._take()) is WAIT:
             if not self._ready.wait(_CHECK_SECONDS):
                 self._stalls.check()
+                if timeout and time.perf_counter() - start > timeout:
+                    raise RuntimeError(f"The loader timed out after {timeout} seconds.")
             self._ready.clear()
         self._meters.waited += time.perf_counter() - start
         return item
@@ -88,7 +98,8 @@ class Run:
         try:
             async with asyncio.TaskGroup() as tasks:
                 for stage, (inbox, outbox) in zip(stages, pairwise(self._queues), strict=True):
-                    meter = self._meters.stage(stage.name, stage.concurrency)
+                    meters = self._meters if stage.is_measured else Meters()
+                    meter = meters.stage(stage.name, stage.concurrency)
                     workers = self._scheduler.workers(stage.name, stage.concurrency)
                     station = Station(inbox, outbox, meter, workers, tasks, self._cancelled)
                     tasks.create_task(_run_stage(stage, station))

@@ -60,12 +60,18 @@ class Station:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Stage:
-    """The options that all stages share. `buffer` is how many results may wait in the outbox."""
+    """The options that all stages share.
+
+    Attributes:
+        buffer: How many results may wait in the outbox.
+        is_measured: False keeps a stage that only waits out of the stats and the stall reports.
+    """
 
     name: str
     concurrency: int = 1
     buffer: int
     ordered: bool = True
+    is_measured: bool = True
 
     def outbox(self) -> Queue:
         capacity = self.concurrency + self.buffer
@@ -118,6 +124,8 @@ class Map(Stage):
         else:
             async for item in station.inbox:
                 station.start_on_thread(self.function, item, await station.outbox.reserve())
+                del item
+                await station.outbox.room()  # An item taken any sooner would be one more in memory.
 
     async def _run_on_loop(self, station: Station) -> None:
         async def fill(slot: Slot, item: Any) -> None:
@@ -128,6 +136,8 @@ class Map(Stage):
         async for item in station.inbox:
             slot = await station.outbox.reserve()
             station.tasks.create_task(fill(slot, item))
+            del item, slot
+            await station.outbox.room()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -68,7 +68,7 @@ class Meter:
         self.running: dict[Any, tuple[Any, float]] = {}
         self._lock = threading.RLock()
         self._items = 0
-        self._busy = 0.0
+        self.busy = 0.0
 
     def call(self, function: Callable[[Any], Any], item: Any) -> Any:
         runner = threading.get_ident()
@@ -94,20 +94,27 @@ class Meter:
             self._finish(task)
             del task  # A cancelled task keeps this frame, and a cycle would keep the item.
 
-    def count(self, items: int = 1) -> None:
-        """Count items that took no time worth measuring."""
+    def count(self, items: int = 1, busy: float = 0.0) -> None:
+        """Count calls that were made elsewhere, or took no time worth measuring."""
         with self._lock:
             self._items += items
+            self.busy += busy
+
+    def drained(self) -> tuple[int, int, float]:
+        """Return the concurrency, and the calls and their seconds since this was last asked."""
+        with self._lock:
+            done, self._items, self.busy = (self._items, self.busy), 0, 0.0
+            return self.concurrency, *done
 
     def _finish(self, runner: object) -> None:
         with self._lock:
             self._items += 1
-            self._busy += time.perf_counter() - self.running.pop(runner)[1]
+            self.busy += time.perf_counter() - self.running.pop(runner)[1]
 
     def snapshot(self, seconds: float) -> StageStats:
         with self._lock:
             now = time.perf_counter()
-            busy = self._busy + sum(now - start for _, start in self.running.copy().values())
+            busy = self.busy + sum(now - start for _, start in self.running.copy().values())
             share = min(1.0, busy / (seconds * self.concurrency))
             return StageStats(
                 self.name, self.concurrency, self._items, self._items / seconds, share
@@ -124,7 +131,16 @@ class Meters:
         self._open_runs: dict[object, float] = {}
 
     def stage(self, name: str, concurrency: int) -> Meter:
-        return self.stages.setdefault(name, Meter(name, concurrency))
+        meter = self.stages.setdefault(name, Meter(name, concurrency))
+        meter.concurrency = concurrency
+        return meter
+
+    def busy(self, name: str) -> float:
+        """Return the seconds that a stage's finished calls took."""
+        return self.stages[name].busy if name in self.stages else 0.0
+
+    def drained(self) -> dict[str, tuple[int, int, float]]:
+        return {name: meter.drained() for name, meter in self.stages.copy().items()}
 
     def start(self, run: object) -> None:
         self._open_runs[run] = time.perf_counter()
