@@ -1,1 +1,1 @@
-"""The memory that batches are assembled in."""
+"""The memory that batches are assembled in, and their way to the GPU."""

@@ -1,6 +1,5 @@
 """Reuses the memory of batches that the user has let go of."""
 
-import collections
 import math
 import weakref
 from typing import Any
@@ -8,8 +7,10 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+Memory = npt.NDArray[np.uint8]
+
 _SMALL = 2**18  # Below this, malloc reuses memory by itself.
-_MOST_IDLE = 4
+_MOST_IDLE = 12
 
 
 class Buffers:
@@ -20,21 +21,37 @@ class Buffers:
     """
 
     def __init__(self) -> None:
-        self._idle: dict[int, collections.deque[npt.NDArray[np.uint8]]] = {}
+        self._idle: dict[int, Memory] = {}
 
-    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> npt.NDArray[Any]:
+    def empty(
+        self, shape: tuple[int, ...], dtype: np.dtype[Any], *, least: int = _SMALL
+    ) -> npt.NDArray[Any]:
+        """Return an array. One of under `least` bytes is ordinary memory."""
         size = math.prod(shape) * dtype.itemsize
-        if size < _SMALL:
+        if size < least:
             return np.empty(shape, dtype)
-        idle = self._idle.setdefault(size, collections.deque(maxlen=_MOST_IDLE))
-        try:
-            memory = idle.pop()
-        except IndexError:
-            memory = np.empty(size, np.uint8)
+        memory = self._reused(size)
+        if memory is None:
+            memory = self._allocate(size)
         # Through a memoryview, so that NumPy makes `lent`, not `memory`, the base of all its views.
-        lent = np.frombuffer(memory.data, dtype)
-        weakref.finalize(lent, idle.append, memory).atexit = False  # It may be in use even then.
+        lent = np.frombuffer(memory.data, dtype, math.prod(shape))
+        weakref.finalize(lent, self._keep, memory).atexit = False  # It may be in use even then.
         return lent.reshape(shape)
 
     def clear(self) -> None:
         self._idle.clear()
+
+    def _allocate(self, size: int) -> Memory:
+        return np.empty(size, np.uint8)
+
+    def _keep(self, memory: Memory) -> None:
+        self._idle[id(memory)] = memory
+        for oldest in list(self._idle)[:-_MOST_IDLE]:
+            self._idle.pop(oldest, None)
+
+    def _reused(self, size: int) -> Memory | None:
+        for memory in reversed(self._idle.copy().values()):
+            # The `pop` decides between threads that want the same.
+            if size <= len(memory) <= 2 * size and self._idle.pop(id(memory), None) is not None:
+                return memory
+        return None

@@ -7,10 +7,11 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 
 from mmload import options
+from mmload.device.nested import map_leaves
 from mmload.fields import decoding
 from mmload.fields.decoded import Decoded
 from mmload.fields.selection import Part, Selector
-from mmload.fields.stacking import Layout, NDArray, as_tensor, map_leaves, stack
+from mmload.fields.stacking import Layout, NDArray, as_tensor, stack
 from mmload.fields.user_code import UserFunction
 from mmload.order.seeds import derive
 from mmload.plugin.registry import Registry

@@ -87,7 +87,9 @@ class Normalizer:
         if not self._scales:
             return tensor.to(self.dtype)
         gain, shift = self.gain_and_shift(1 if tensor.is_floating_point() else 255)
-        gain, shift = (torch.from_numpy(each).view(-1, 1, 1) for each in (gain, shift))
+        gain, shift = (
+            torch.tensor(each, device=tensor.device).view(-1, 1, 1) for each in (gain, shift)
+        )
         return torch.addcmul(shift, tensor.float(), gain).to(self.dtype)
 
     def gain_and_shift(self, white: int) -> tuple[Any, Any]:

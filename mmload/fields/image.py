@@ -3,13 +3,15 @@
 import io
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import PIL.Image
 import torch
 
 from mmload import options
+from mmload.device import nvjpeg
+from mmload.device.nested import map_leaves
 from mmload.errors import SampleError
 from mmload.fields import colour, resizing
 from mmload.fields.base import BaseField, Context, Transform
@@ -17,7 +19,7 @@ from mmload.fields.decoded import Decoded
 from mmload.fields.decoding import Decoding, attempt
 from mmload.fields.geometry import Crop, Geometry, Size, View
 from mmload.fields.selection import Part
-from mmload.fields.stacking import Layout, NDArray, as_list, as_tensor, map_leaves, stack
+from mmload.fields.stacking import Layout, NDArray, as_list, as_tensor, stack
 from mmload.order.seeds import Draws
 from mmload.plugin.decoder import MediaInfo, Request
 
@@ -67,6 +69,7 @@ class Image(BaseField):
         background: What shows through transparency. `None` drops the alpha channel.
         normalize: `(mean, std)` on a scale from 0 to 1. It comes after `transform`.
         dtype: `uint8` by default, or `float32` with `normalize`. Floats run from 0 to 1.
+        decode: `"cuda"` decodes, crops and resizes JPEGs on the loader's GPU, a batch at a time.
         pil: Hand `transform` a PIL image in place of a `uint8 (C, H, W)` tensor.
     """
 
@@ -91,6 +94,7 @@ class Image(BaseField):
         background: int | str | tuple[int, int, int] | None = "white",
         normalize: tuple[Any, Any] | None = None,
         dtype: Any = None,
+        decode: Literal["cpu", "cuda"] = "cpu",
         pil: bool = False,
         transform: Transform | None = None,
         optional: bool = False,
@@ -111,6 +115,15 @@ class Image(BaseField):
         self._background = colour.checked_background(background)
         self._normalizer = colour.Normalizer(mode, normalize, dtype)
         self._pil = pil
+        self._decode = options.choice("decode", decode, ("cpu", "cuda"))
+        if decode == "cuda":
+            is_filtered = interpolation in ("bilinear", "bicubic")
+            if size is None or mode != "RGB" or not is_filtered or pil or many:
+                raise ValueError(
+                    'decode="cuda" needs a size=, mode="RGB" and bilinear or bicubic '
+                    "interpolation, and cannot go with pil= or many=."
+                )
+            nvjpeg.check_installed()
 
     def _cache_name(self) -> object:
         colours = self._mode, self._background, self._mode == "P" and self._normalizer.dtype

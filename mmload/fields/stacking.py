@@ -1,7 +1,7 @@
 """Makes one column of a batch out of one value for each sample."""
 
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,18 +60,6 @@ def as_tensor(value: Any) -> Any:
     if not (value.flags.writeable and value.dtype.isnative) or min(value.strides, default=0) < 0:
         value = value.astype(value.dtype.newbyteorder("="))
     return torch.from_numpy(value)
-
-
-def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
-    """Apply a function to everything inside nested dicts, lists and tuples."""
-    if isinstance(value, dict):
-        mapped = value.copy()
-        mapped.update((key, map_leaves(function, item)) for key, item in value.items())
-        return mapped
-    if isinstance(value, list | tuple):
-        items = [map_leaves(function, item) for item in value]
-        return getattr(value, "_make", type(value))(items)
-    return function(value)
 
 
 def _stack_numbers(values: Sequence[Any], present: list[Any]) -> Any:

@@ -41,7 +41,7 @@ class UserFunction:
         )
 
     def __call__(self, value: Any, seed: int) -> Any:
-        with _SeededTorch(seed):
+        with SeededTorch(seed):
             if self._by_name:
                 return self._function(value, rng=np.random.default_rng(seed))
             if self._by_place:
@@ -49,7 +49,7 @@ class UserFunction:
             return self._function(value)
 
 
-class _SeededTorch(TorchFunctionMode):
+class SeededTorch(TorchFunctionMode):
     """Gives torch's random functions a generator of their own, in this thread only.
 
     torchvision's transforms draw from the global generator, so on threads their results would
@@ -59,7 +59,7 @@ class _SeededTorch(TorchFunctionMode):
     def __init__(self, seed: int) -> None:
         super().__init__()
         self._seed = seed
-        self._generator: torch.Generator | None = None
+        self._generators: dict[torch.device, torch.Generator] = {}
 
     def __torch_function__(
         self,
@@ -69,13 +69,10 @@ class _SeededTorch(TorchFunctionMode):
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
         kwargs = kwargs or {}
-        if func in _RANDOM and kwargs.get("generator") is None and _on_cpu(args, kwargs):
-            if self._generator is None:
-                self._generator = torch.Generator().manual_seed(self._seed)
-            kwargs = {**kwargs, "generator": self._generator}
+        if func in _RANDOM and kwargs.get("generator") is None:
+            device = kwargs.get("device") or (getattr(args[0], "device", None) if args else None)
+            if (device := torch.device(device or "cpu")).type != "meta":
+                if device not in self._generators:
+                    self._generators[device] = torch.Generator(device).manual_seed(self._seed)
+                kwargs = {**kwargs, "generator": self._generators[device]}
         return func(*args, **kwargs)
-
-
-def _on_cpu(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-    device = kwargs.get("device") or (getattr(args[0], "device", None) if args else None)
-    return device is None or str(device) == "cpu"

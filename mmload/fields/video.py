@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from mmload import options
+from mmload.device.nested import map_leaves
 from mmload.errors import SampleError
 from mmload.fields import colour, resizing
 from mmload.fields.base import BaseField, Context, Transform
@@ -17,7 +18,7 @@ from mmload.fields.footage import Footage
 from mmload.fields.geometry import Crop, Geometry, View, trimmed
 from mmload.fields.segment import Seconds, Segment
 from mmload.fields.selection import Part
-from mmload.fields.stacking import Layout, NDArray, as_list, as_tensor, map_leaves, stack
+from mmload.fields.stacking import Layout, NDArray, as_list, as_tensor, stack
 from mmload.order.seeds import Draws, derive
 from mmload.plugin.decoder import MediaInfo
 

@@ -13,12 +13,14 @@ class MediaInfo:
     """What `probe` learns without decoding. It sets the attributes that its modality has.
 
     Attributes:
-        height, width: An image's size as stored, or a video's once it is upright.
+        height, width: An image's size as stored, or a video's once it is upright. A sound has
+            them if it is a video's track, and so shares that video's clock.
+        orientation: An image's EXIF orientation, if the probe reads it. `decode` applies it.
         pixel_aspect: The width of an upright video's pixels over their height.
         frames: A video's pictures, or a sound's samples in each channel. It is `None` where only
-            decoding can tell.
+            decoding can tell. With no `channels`, 0 says that a video has no sound track.
         rate: Frames a second: the sample rate, or a video's average.
-        channels: A sound's channels.
+        channels: A sound's or an image's channels.
         start: When the first frame is due, in seconds on the clock that a file's tracks share.
         times: When each of a video's frames is due, and then when the last one ends, in seconds
             from `start`. Left out, they are evenly spaced.
@@ -28,6 +30,7 @@ class MediaInfo:
 
     height: int = 0
     width: int = 0
+    orientation: int = 1
     pixel_aspect: float = 1.0
     frames: int | None = None
     rate: float = 0.0

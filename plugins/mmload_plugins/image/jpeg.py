@@ -1,7 +1,6 @@
 """The fast path for JPEG: libjpeg-turbo through simplejpeg, which releases the GIL."""
 
 import re
-from typing import NamedTuple
 
 import simplejpeg
 
@@ -13,11 +12,6 @@ _FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 _EXTRA_BYTES = re.compile(r"(\d+) extraneous bytes before marker 0x(..)")
 _DAMAGE = re.compile(r"premature end|bad huffman code|bad arithmetic|instead of RST", re.IGNORECASE)
-
-
-class _Header(NamedTuple):
-    channels: int
-    orientation: int
 
 
 def probe(data: bytes) -> mmload.MediaInfo | None:
@@ -34,18 +28,18 @@ def probe(data: bytes) -> mmload.MediaInfo | None:
             return mmload.MediaInfo(
                 height=frame[1] << 8 | frame[2],
                 width=frame[3] << 8 | frame[4],
-                state=_Header(frame[5], orientation_in(exif) if exif else 1),
+                channels=frame[5],
+                orientation=orientation_in(exif) if exif else 1,
             )
     return None
 
 
 def decode(data: bytes, request: mmload.Request) -> Pixels | None:
     info, reduction = request.info, request.reduction
-    channels, orientation = info.state
     try:
         pixels: Pixels = simplejpeg.decode_jpeg(
             data,
-            "GRAY" if channels == 1 and request.mode != "RGB" else "RGB",
+            "GRAY" if info.channels == 1 and request.mode != "RGB" else "RGB",
             min_height=info.height // reduction if reduction > 1 else 0,
             min_width=info.width // reduction if reduction > 1 else 0,
             strict=True,  # Otherwise the rest of a cut file is grey.
@@ -54,7 +48,7 @@ def decode(data: bytes, request: mmload.Request) -> Pixels | None:
         if _is_damage(str(error), data):
             raise
         return None
-    return upright(pixels, orientation) if request.exif else pixels
+    return upright(pixels, info.orientation) if request.exif else pixels
 
 
 def _is_damage(complaint: str, data: bytes) -> bool:

@@ -1,0 +1,57 @@
+"""The first helper. It imports torch once, and forks the others while it has no thread."""
+
+import ctypes
+import faulthandler
+import gc
+import os
+import pickle
+import signal
+import socket
+import sys
+
+from mmload.helpers.serving import Server
+from mmload.helpers.wire import Wire
+
+_SET_PARENT_DEATH_SIGNAL = 1
+
+
+def main() -> None:
+    faulthandler.enable()
+    parent, *files = map(int, sys.argv[1:])
+    _die_with(parent)
+    wires = [Wire(socket.socket(fileno=file)) for file in files]
+    try:
+        sys.path[:], sys.argv[:], preloaded = pickle.loads(wires[0].receive()[0])
+    except EOFError:
+        return
+    server = Server(preloaded)
+    gc.freeze()  # A collection would otherwise write to, and so copy, every shared page.
+    first, own = os.getpid(), wires[0]
+    siblings: list[int] = []
+    for wire in wires[1:]:
+        if not (pid := os.fork()):
+            _die_with(first)
+            own, siblings = wire, []
+            break
+        siblings.append(pid)
+    for wire in wires:
+        if wire is not own:
+            wire.close()
+    server.serve(own)
+    for pid in siblings:
+        os.kill(pid, signal.SIGKILL)
+    for pid in siblings:
+        os.waitpid(pid, 0)
+    sys.stdout.flush()
+    os._exit(0)  # Without waiting for threads that may be stuck in the user's code.
+
+
+def _die_with(parent: int) -> None:
+    """Have the kernel kill this process when its parent ends, however stuck it is by then."""
+    ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+    if os.getppid() != parent:
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,144 @@
+"""The parent's link to one helper."""
+
+import collections
+import concurrent.futures
+import contextlib
+import logging
+import pickle
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from mmload.errors import Error
+from mmload.helpers import messages
+from mmload.helpers.shared import Borrower, Pinner
+from mmload.helpers.wire import Wire
+from mmload.pipeline.scheduler import Scheduler
+
+_log = logging.getLogger("mmload")
+
+
+class Orders:
+    """What one helper owes one loop. After a failure, that is the result of every job."""
+
+    def __init__(self, answer: Callable[[Any], Any] | None) -> None:
+        self.answer = answer
+        self.results: collections.deque[concurrent.futures.Future[Any]] = collections.deque()
+        self.failure: messages.Carried | None = None
+
+    def add(self) -> concurrent.futures.Future[Any]:
+        future: concurrent.futures.Future[Any] = concurrent.futures.Future()
+        future.set_running_or_notify_cancel()  # A cancel must not take it out of the line.
+        self.results.append(future)
+        if self.failure:
+            self.resolve(self.failure)
+        return future
+
+    def resolve(self, result: Any) -> None:
+        if isinstance(result, messages.Carried):
+            self.failure = self.failure or result
+        with contextlib.suppress(IndexError):
+            self.results.popleft().set_result(self.failure or result)
+            while self.failure:
+                self.results.popleft().set_result(self.failure)
+
+
+class Link:
+    """One process. One thread sends to it and one receives, so that nothing else blocks."""
+
+    def __init__(
+        self, wire: Wire, scheduler: Scheduler, number: int, pinner: Pinner | None
+    ) -> None:
+        self.ready: concurrent.futures.Future[bool] = concurrent.futures.Future()
+        self.pid: int | None = None
+        self._wire = wire
+        self._borrower = Borrower(pinner)
+        self._orders: dict[int, Orders] = {}
+        self._failure: messages.Carried | None = None
+        self._sender = scheduler.workers(f"to-helper-{number}", 1)
+        self._answerers = scheduler.workers("answer", 4)
+        scheduler.workers(f"from-helper-{number}", 1).submit(self._receive_all)
+
+    def begin(self, loop: int, work: bytes, answer: Callable[[Any], Any] | None) -> Orders:
+        orders = self._orders[loop] = Orders(answer)
+        orders.failure = orders.failure or self._failure
+        self.post(pickle.dumps(messages.Begin(loop, work)))
+        return orders
+
+    def submit(self, loop: int, job: Any) -> concurrent.futures.Future[Any]:
+        returned = self._borrower.returned
+        message = messages.Job(
+            loop, messages.sendable(job), [returned.popleft() for _ in range(len(returned))]
+        )
+        future = self._orders[loop].add()
+        self.post(pickle.dumps(message))
+        return future
+
+    def end(self, loop: int) -> None:
+        del self._orders[loop]
+        self.post(pickle.dumps(messages.End(loop)))
+
+    def post(self, message: bytes) -> None:
+        def send() -> None:
+            with contextlib.suppress(OSError):  # The receiving thread reports that it is gone.
+                self._wire.send(message)
+
+        self._sender.submit(send)
+
+    def hang_up(self) -> None:
+        self._wire.hang_up()
+
+    def _receive_all(self) -> None:
+        try:
+            while True:
+                message, files = self._wire.receive()
+                self._handle(self._borrower.unpack(pickle.loads(message), files))
+        except EOFError:
+            self._fail(Error(self._obituary()))
+        except Exception as error:
+            self._fail(error)
+        self._wire.hang_up()
+        self._wire.close()
+        self._borrower.clear()
+
+    def _handle(self, message: Any) -> None:
+        match message:
+            case messages.Ready(pid):
+                self.pid = pid
+                self.ready.set_result(True)
+            case messages.Carried():
+                error = message.opened()
+                reason = f"Helper processes cannot load the work ({error!r}). Pass processes=0."
+                raise Error(reason) from error
+            case messages.Logged(level, text):
+                _log.log(level, "%s", text)
+            case messages.Result(loop, value) if orders := self._orders.get(loop):
+                orders.resolve(value)
+            case messages.Question():
+                self._answerers.submit(partial(self._answer, message))
+
+    def _answer(self, question: messages.Question) -> None:
+        try:
+            answer = self._orders[question.loop].answer
+            assert answer
+            reply = messages.sendable(messages.Answer(question.number, answer(question.value)))
+        except Exception as error:
+            reply = pickle.dumps(messages.Answer(question.number, messages.Carried.of(error)))
+        self.post(reply)
+
+    def _fail(self, error: Exception) -> None:
+        self._failure = messages.Carried.of(error)._replace(stack="")
+        if not self.ready.done():
+            self.ready.set_exception(error)
+        for orders in list(self._orders.values()):
+            orders.resolve(self._failure)
+
+    def _obituary(self) -> str:
+        if self.pid is None:
+            return (
+                "A helper process died while starting. See its output above, or pass processes=0."
+            )
+        return (
+            f"Helper process {self.pid} died. It may have been killed for using too much memory, "
+            "or have crashed in native code. To look for the cause, pass processes=0."
+        )
