@@ -1,154 +1,135 @@
-"""Makes batches out of steps, in four stages: locate, read, decode, collate."""
+"""The stages that make a batch of a draft: read, decode and collate. They may run in a helper."""
 
 import itertools
-import os
 import threading
+from collections.abc import Iterable, Iterator
+from typing import Protocol
 
 from mmload.device.buffers import Buffers
 from mmload.errors import Error, giving_up
 from mmload.loader import collating, rows
-from mmload.loader.caching import Caching
-from mmload.loader.feed import Feed
 from mmload.loader.recipe import Recipe
-from mmload.loader.work import Chunk, Delivery, Draft, Row
-from mmload.order.plan import Step
-from mmload.storage.merging import Location
-from mmload.storage.read_ahead import ReadAhead
-from mmload.storage.storage import Storage
+from mmload.loader.work import Chunk, Delivery, Draft, Frame, Row
+from mmload.order.plan import Pick
+from mmload.pipeline.queue import NOTHING
+from mmload.pipeline.stages import FlatMap, Map, Stage
+from mmload.storage.storage import Fetched, Storage
 
 _LARGEST_CHUNK = 32
+_READS_AT_ONCE = 4  # Chunks. More than one keeps a cold or networked disk busy.
+
+
+class Supplier(Protocol):
+    """What an assembly needs of the loop's `Supply`."""
+
+    def stand_ins(self, pick: Pick) -> Iterator[tuple[Row, Fetched]]: ...
+
+    def offer(self, decoded: Iterable[Row], fetched: Fetched) -> None: ...
 
 
 class Assembly:
-    """The work of one loop. Any thread may call a stage, each with its own chunk or draft."""
+    """The work of one loop. Any thread may call a stage, each with its own chunk or frame."""
 
     def __init__(
-        self,
-        recipe: Recipe,
-        feed: Feed,
-        storage: Storage,
-        buffers: Buffers,
-        caching: Caching,
-        *,
-        threads: int,
-        window_size: int,
+        self, recipe: Recipe, supplier: Supplier, storage: Storage, buffers: Buffers, threads: int
     ) -> None:
+        self.cancelled = threading.Event()
         self._recipe = recipe
-        self._feed = feed
+        self._supplier = supplier
         self._storage = storage
         self._buffers = buffers
         self._threads = max(1, threads)
         self._layouts = recipe.layouts()
-        self._caching = caching
-        self._rows_located = 0
-        fetch = caching.disk.fetch if caching.disk else None
-        self._read_ahead = ReadAhead(storage, window_size, fetch)
-        self._located_early: list[tuple[int, list[Step], list[Chunk]]] = []
-        self._cancelled = threading.Event()
 
-    def cancel(self) -> None:
-        self._cancelled.set()
-        self._read_ahead.cancel()
+    def stages(self, *, ahead: int) -> list[Stage]:
+        """Return the stages from drafts to deliveries, `ahead` of which may be kept ready."""
+        threads = self._threads
+        return [
+            FlatMap(name="share", function=self._share, buffer=0, is_measured=False),
+            Map(
+                name="read",
+                function=self._read,
+                concurrency=min(threads + 1, _READS_AT_ONCE),
+                buffer=0,
+            ),
+            Map(name="decode", function=self._decode, concurrency=threads, buffer=threads),
+            Map(name="gather", function=_whole_frame, buffer=0, is_measured=False),
+            Map(name="collate", function=self._collate, buffer=ahead - 1),
+        ]
 
-    def chunk_size(self, batch_size: int) -> int:
-        """Return the rows in one thread's share of a batch."""
-        return min(-(-batch_size // self._threads), _LARGEST_CHUNK)
+    def make_now(self, draft: Draft) -> Delivery:
+        """Take a draft through the stages on the calling thread."""
+        chunks = [self._decode(self._read(chunk)) for chunk in self._chunks(draft)]
+        return self._collate(chunks[0].frame)
 
-    def locate_early(self, window: list[Step]) -> None:
-        """Start on the reads of the window that this loop is expected to begin with."""
-        if not self._caching.is_on:  # This epoch's last reads may yet bring a cache those bytes.
-            self._located_early.append((os.getpid(), window, self.locate(window)))
+    async def _share(self, draft: Draft) -> list[Chunk]:
+        return self._chunks(draft)
 
-    def locate(self, window: list[Step]) -> list[Chunk]:
-        """Look up each sample's parts, cut the steps into chunks, and ask for the remote bytes."""
-        if self._located_early and self._located_early[0][:2] == (os.getpid(), window):
-            return self._located_early.pop()[2]
-        chunks = [chunk for step in window for chunk in self._chunks(step)]
-        if self._caching.is_on:
-            located = [chunk.draft.rows[number] for chunk in chunks for number in chunk.numbers]
-            self._rows_located += len(located)
-            self._caching.look_up(located, self._rows_located)
-        remote = [self._sort_contents(chunk) for chunk in chunks]
-        if any(remote):
-            for chunk, claim in zip(chunks, self._read_ahead.expect(remote), strict=True):
-                chunk.claim = claim
+    def _chunks(self, draft: Draft) -> list[Chunk]:
+        draft = draft.taken()
+        frame = Frame(draft, self._layouts, self._buffers)
+        numbers = range(len(frame.rows))
+        size = min(-(-len(numbers) // self._threads), _LARGEST_CHUNK)
+        chunks = []
+        for start in numbers[::size]:
+            wanted = [each for row in frame.rows[start : start + size] for each in row.locations()]
+            fetched = {each: draft.fetched[each] for each in wanted if each in draft.fetched}
+            unread = [each for each in wanted if each not in fetched] if fetched else wanted
+            chunks.append(Chunk(frame, numbers[start : start + size], fetched, unread))
         return chunks
 
-    async def read(self, chunk: Chunk) -> Chunk:
-        remote = await self._read_ahead.take(chunk.claim) if chunk.claim else {}
-        return chunk.holding(remote | await self._storage.fetch(chunk.local))
+    def _read(self, chunk: Chunk) -> Chunk:
+        chunk.fetched |= self._storage.fetch_now(chunk.unread)
+        return chunk
 
-    def read_now(self, chunk: Chunk) -> Chunk:
-        if chunk.claim:
-            return self._storage.scheduler.wait_for(self.read(chunk))
-        return chunk.holding(self._storage.fetch_now(chunk.local))
-
-    def decode(self, chunk: Chunk) -> Chunk:
+    def _decode(self, chunk: Chunk) -> Chunk:
         def turn_to(row: Row) -> None:
             self._stop_if_cancelled()
             chunk.key = row.key
 
-        draft = chunk.draft
-        own = {number: draft.rows[number] for number in chunk.numbers}
-        rows.decode(self._recipe, own, chunk.fetched, draft.stacks(), turn_to)
-        if memory := self._caching.memory:
-            memory.offer(own.values(), chunk.fetched)
+        frame = chunk.frame
+        own = {number: frame.rows[number] for number in chunk.numbers}
+        rows.decode(self._recipe, own, chunk.fetched, frame.stacks(), turn_to)
+        self._supplier.offer(own.values(), chunk.fetched)
         for number, row in own.items():
             if row.error:
                 if self._recipe.on_error == "raise":
                     raise row.error
                 if row.pick.valid:
-                    draft.failures[number] = row.error
+                    frame.failures[number] = row.error
                 if self._recipe.keeps_rows:
-                    self._stand_in(draft, number)
+                    self._stand_in(frame, number)
         chunk.fetched = {}
         return chunk
 
-    def collate(self, draft: Draft) -> Delivery:
-        failures = [error for _, error in sorted(draft.failures.items())]
-        good = sum(row.pick.valid and not row.error for row in draft.rows)
-        if all(row.error for row in draft.rows):  # The step is taken all the same.
-            self._stand_in(draft, 0)
-        kept = [number for number, row in enumerate(draft.rows) if not row.error]
-        batch = collating.collate(self._recipe, draft, kept)
-        draft.release()
-        return Delivery(batch, draft.step, good + len(failures), failures, len(kept) > good)
+    def _collate(self, frame: Frame) -> Delivery:
+        failures = [error for _, error in sorted(frame.failures.items())]
+        good = sum(row.pick.valid and not row.error for row in frame.rows)
+        if all(row.error for row in frame.rows):  # The step is taken all the same.
+            self._stand_in(frame, 0)
+        kept = [number for number, row in enumerate(frame.rows) if not row.error]
+        batch = collating.collate(self._recipe, frame, kept)
+        return Delivery(batch, frame.step, good + len(failures), failures, len(kept) > good)
 
-    def _chunks(self, step: Step) -> list[Chunk]:
-        self._stop_if_cancelled()
-        located = [rows.locate(self._recipe, pick, self._feed.record) for pick in step.picks]
-        draft = Draft(step, located, self._layouts, self._buffers)
-        numbers, size = range(len(located)), self.chunk_size(len(located))
-        return [Chunk(draft, numbers[start : start + size]) for start in numbers[::size]]
-
-    def _sort_contents(self, chunk: Chunk) -> list[Location]:
-        """Note a chunk's local reads and the bytes that it holds, and return its remote reads."""
-        remote: list[Location] = []
-        for number in chunk.numbers:
-            for content in chunk.draft.rows[number].contents():
-                if isinstance(content, Location):
-                    (chunk.local if self._storage.is_local(content.url) else remote).append(content)
-                elif isinstance(content, bytes):
-                    chunk.nbytes += len(content)
-        return remote
-
-    def _stand_in(self, draft: Draft, number: int) -> None:
+    def _stand_in(self, frame: Frame, number: int) -> None:
         """Fill a failed row with another sample. Those that fail here count in their own rows."""
-        failed = draft.rows[number]
-        candidates = self._feed.stand_ins(failed.pick)
-        for pick in itertools.islice(candidates, self._recipe.stand_in_attempts):
+        failed = frame.rows[number]
+        candidates = self._supplier.stand_ins(failed.pick)
+        for row, fetched in itertools.islice(candidates, self._recipe.stand_in_attempts):
             self._stop_if_cancelled()
-            row = rows.locate(self._recipe, pick, self._feed.record)
-            fetched = self._caching.fetch_now(row)
-            rows.decode(self._recipe, {number: row}, fetched, draft.stacks(), lambda row: None)
-            if memory := self._caching.memory:
-                memory.offer([row], fetched)
+            rows.decode(self._recipe, {number: row}, fetched, frame.stacks(), lambda row: None)
+            self._supplier.offer([row], fetched)
             if not row.error:
-                draft.rows[number] = row
+                frame.rows[number] = row
                 return
         assert failed.error
         raise giving_up(failed.error, "No good sample was found to take its place.")
 
     def _stop_if_cancelled(self) -> None:
-        if self._cancelled.is_set() or self._storage.scheduler.closed:
+        if self.cancelled.is_set() or self._storage.scheduler.closed:
             raise Error("The loader is closed.")
+
+
+async def _whole_frame(chunk: Chunk) -> object:
+    """Pass a frame on with its last chunk. Chunks keep their order, so the others are done."""
+    return chunk.frame if chunk.is_last else NOTHING

@@ -1,32 +1,33 @@
-"""Makes a batch out of a draft whose rows are decoded."""
+"""Makes a batch out of a frame whose rows are decoded."""
 
 from typing import Any
 
 import torch
 
+from mmload.device.nested import map_leaves
 from mmload.errors import listed
-from mmload.fields.stacking import NDArray, map_leaves, stack
+from mmload.fields.stacking import NDArray, stack
 from mmload.loader.recipe import Recipe
-from mmload.loader.work import Draft
+from mmload.loader.work import Frame
 from mmload.order.seeds import derive
 
 
-def collate(recipe: Recipe, draft: Draft, kept: list[int]) -> Any:
+def collate(recipe: Recipe, frame: Frame, kept: list[int]) -> Any:
     """Return the batch of the rows with these numbers."""
-    samples = [draft.rows[number].values for number in kept]
+    samples = [frame.rows[number].values for number in kept]
     try:
         if recipe.collate:
-            batch = recipe.collate(samples, derive(draft.step.seed, 0))
+            batch = recipe.collate(samples, derive(frame.step.seed, 0))
         else:
-            stacks = draft.stacks()
-            if len(kept) < len(draft.rows):
+            stacks = frame.stacks()
+            if len(kept) < len(frame.rows):
                 stacks = {name: rows[kept] for name, rows in stacks.items()}
             batch = _columns(recipe, samples, stacks)
         if recipe.batch_transform:
-            batch = recipe.batch_transform(batch, draft.step.seed)
+            batch = recipe.batch_transform(batch, frame.step.seed)
         return map_leaves(_as_array, batch) if recipe.output == "numpy" else batch
     except Exception as error:
-        error.add_note(f"While batching samples {listed(draft.rows[n].key for n in kept)}.")
+        error.add_note(f"While batching samples {listed(frame.rows[n].key for n in kept)}.")
         raise
 
 

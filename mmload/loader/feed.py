@@ -9,6 +9,7 @@ from mmload.dataset.table import Record
 from mmload.loader.ranks import Ranks
 from mmload.loader.sampling import BatchSampler
 from mmload.order.plan import Pick, Place, Step
+from mmload.storage.storage import Storage
 
 
 class Batching(NamedTuple):
@@ -31,6 +32,9 @@ class Feed(abc.ABC):
 
     #: Whether `windows` yields several steps at a time.
     has_windows = False
+
+    #: Whether `windows` can begin in mid-epoch at no cost.
+    can_jump = False
 
     @abc.abstractmethod
     def steps_in(self, epoch: int) -> int:
@@ -61,6 +65,9 @@ class Feed(abc.ABC):
     @abc.abstractmethod
     def resume(self, place: Place, settings: Mapping[str, Any]) -> None:
         """Take on saved `order_settings`, or raise `StateError` if the place cannot be resumed."""
+
+    def prepare(self, window: list[Step], storage: Storage) -> None:  # noqa: B027
+        """Load all at once what `record` would load bit by bit for a window."""
 
     def sampled_at(self, place: Place) -> str | None:
         """Return a digest of the sampler's batches that a place's steps count, if there are any."""

@@ -13,6 +13,7 @@ from mmload.loader.sampling import CheckedSampler, SampledLaps
 from mmload.order.deal import Leg
 from mmload.order.dealers import BySampler, BySize, Dealer
 from mmload.order.plan import Pick, Place, Plan, Step, stand_ins
+from mmload.storage.storage import Storage
 
 _log = logging.getLogger("mmload")
 
@@ -23,6 +24,8 @@ _LARGEST_WINDOW = 65_536
 
 class IndexedFeed(Feed):
     """A data set with random access, in the order of a `Plan`."""
+
+    can_jump = True
 
     def __init__(self, dataset: Dataset, batching: Batching) -> None:
         self._table = table = dataset._table
@@ -51,6 +54,9 @@ class IndexedFeed(Feed):
 
     def record(self, sample: int) -> Record:
         return self._table.sample(sample)
+
+    def prepare(self, window: list[Step], storage: Storage) -> None:
+        self._table.prepare((pick.sample for step in window for pick in step.picks), storage)
 
     def stand_ins(self, pick: Pick) -> Iterator[Pick]:
         return stand_ins(pick, self._sequence.samples)

@@ -7,32 +7,27 @@ import weakref
 from collections.abc import Callable, Generator, Iterable, Mapping
 from typing import Any, Literal, Self, get_args
 
-import torch
-
 from mmload import options
 from mmload.cache.cache import Cache
-from mmload.device.buffers import Buffers
+from mmload.device.transfer import Device, checked_device
 from mmload.errors import Error
 from mmload.fields.base import BaseField
 from mmload.fields.plain import Valid
-from mmload.loader import running, state
-from mmload.loader.assembly import Assembly
+from mmload.loader import state
 from mmload.loader.caching import Caching
 from mmload.loader.feed import Batching
 from mmload.loader.feeds import Data, feed_for
+from mmload.loader.finishing import Finishing
 from mmload.loader.position import Position
+from mmload.loader.production import Production
 from mmload.loader.ranks import Ranks
 from mmload.loader.recipe import OnError, Output, Recipe, checked_fields, user_function
 from mmload.loader.sampling import BatchSampler
+from mmload.loader.staffing import staffing
 from mmload.loader.tally import ErrorBudget, LoaderStats, Tally
 from mmload.loader.torch_threads import use_one_torch_thread
-from mmload.order.plan import Place
-from mmload.pipeline.cores import usable_cores
 from mmload.pipeline.scheduler import Scheduler
-from mmload.pipeline.stats import Meters
 from mmload.plugin.registry import Registry
-
-_MOST_AUTO_THREADS = 12  # Past this, they lose more to the GIL than they gain.
 
 
 class Loader:
@@ -53,6 +48,9 @@ class Loader:
         rank, world_size: By default those of `torch.distributed`, or else `RANK` and `WORLD_SIZE`.
             Each rank gets its own samples, in batches of `batch_size`, in as many steps as any.
         threads: How many decode at once. `0` does all the work in the caller, for debuggers.
+        processes: Move the threads into this many helper processes, off the training loop's GIL.
+            `"auto"` does so once it pays, where there are more cores than one GIL can feed.
+        device: Where batches are copied ahead of use. `"cuda"` is the caller's current GPU.
         output: `"torch"` for tensors, or `"numpy"` for arrays.
         cache: Keeps samples in memory, or remote bytes on disk, for later epochs.
         transform: `fn(sample, rng)` returns the sample, a dict. It runs after the fields.
@@ -83,6 +81,8 @@ class Loader:
         rank: int | None = None,
         world_size: int | None = None,
         threads: int | Literal["auto"] = "auto",
+        processes: int | Literal["auto"] = "auto",
+        device: Device | None = None,
         output: Output = "torch",
         cache: Cache | None = None,
         transform: Callable[..., Any] | None = None,
@@ -135,20 +135,27 @@ class Loader:
             # So many random failures in a row are beyond any rate up to a half.
             stand_in_attempts=100 if max_error_rate <= 0.5 else None,
         )
-        auto_threads = min(usable_cores(), _MOST_AUTO_THREADS)
-        self._threads = options.integer_or_auto("threads", threads, auto=auto_threads, least=0)
         if stall_warning is not None:
             options.positive("stall_warning", stall_warning)
-        self._stall_warning = stall_warning
+        if (target := checked_device(device)) and output == "numpy":
+            raise ValueError('output="numpy" gives arrays on the CPU, so leave device= out.')
+        finishing = Finishing(self._recipe, on_cuda=target is not None and target.type == "cuda")
 
         self._scheduler = Scheduler(prepare_thread=use_one_torch_thread)
-        self._storage = dataset._storage.on(self._scheduler, registry)
-        self._feed = feed_for(dataset, self._batching, self._storage)
-        self._buffers = Buffers()
-        self._caching = Caching(cache, self._recipe, dataset, self._feed, self._storage)
+        storage = dataset._storage.on(self._scheduler, registry)
+        self._feed = feed_for(dataset, self._batching, storage)
+        self._caching = Caching(cache, finishing.recipe, dataset, self._feed, storage)
+        self._production = Production(
+            finishing=finishing,
+            feed=self._feed,
+            batching=self._batching,
+            storage=storage,
+            caching=self._caching,
+            staffing=staffing(threads, processes, finishing, caches=bool(self._caching.memory)),
+            device=target,
+            stall_warning=stall_warning,
+        )
         self._position = Position(self._feed, shuffled=shuffle)
-        self._next_assembly = self._new_assembly()
-        self._meters = Meters()
         self._tally = Tally()
         self._stand_ins_are_marked = any(isinstance(field, Valid) for field in fields.values())
         weakref.finalize(self, self._scheduler.close).atexit = False
@@ -209,7 +216,7 @@ class Loader:
         self._check_open()
         loop, start = self._position.begin_loop(), self._position.start
         place, budget = start, ErrorBudget(self._max_error_rate)
-        with contextlib.closing(self._deliveries(start)) as deliveries:
+        with contextlib.closing(self._production.deliveries(start)) as deliveries:
             for delivery in deliveries:
                 budget.spend(delivery)
                 if delivery.has_stand_ins:
@@ -232,12 +239,12 @@ class Loader:
     def stats(self) -> LoaderStats:
         """Return counts and each stage's work, over all loops so far."""
         counts: dict[str, Any] = vars(self._tally) | self._caching.counts()
-        return LoaderStats(**vars(self._meters.snapshot()), **counts)
+        counts["skipped_shards"] = len(self._dataset.skipped_shards)
+        return LoaderStats(**vars(self._production.meters.snapshot()), **counts)
 
     def close(self) -> None:
-        """Cancel all work and end the threads, within two seconds. Batches stay valid."""
-        self._scheduler.close()
-        self._buffers.clear()
+        """Cancel all work and end the threads and helpers within two seconds. Batches stay."""
+        self._production.close()
 
     def __enter__(self) -> Self:
         return self
@@ -248,33 +255,6 @@ class Loader:
     def __repr__(self) -> str:
         return (
             f"<Loader of {self._dataset}, in batches of {self.batch_size}: {self._recipe.fields}>"
-        )
-
-    def _new_assembly(self) -> Assembly:
-        return Assembly(
-            self._recipe,
-            self._feed,
-            self._storage,
-            self._buffers,
-            self._caching,
-            threads=self._threads,
-            window_size=self._batching.window_size,
-        )
-
-    def _deliveries(self, start: Place) -> running.Deliveries:
-        assembly, self._next_assembly = self._next_assembly, self._new_assembly()
-        if not self._threads:
-            return running.in_the_caller(assembly, self._feed.windows(start))
-        torch.get_num_threads()  # Settles this thread's count before the workers change theirs.
-        return running.on_threads(
-            assembly,
-            self._feed.with_head_start(start, self._next_assembly.locate_early),
-            threads=self._threads,
-            batch_size=self.batch_size,
-            has_windows=self._feed.has_windows,
-            scheduler=self._scheduler,
-            meters=self._meters,
-            stall_warning=self._stall_warning,
         )
 
     def _check_open(self) -> None:

@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from mmload.dataset.table import Record
+from mmload.device.nested import map_leaves
 from mmload.errors import SampleError, name_sample, shown
 from mmload.fields.base import Context, Plans
 from mmload.fields.selection import Part
-from mmload.fields.stacking import NDArray, as_tensor, map_leaves
+from mmload.fields.stacking import NDArray, as_tensor
 from mmload.loader.recipe import Recipe
 from mmload.loader.work import Row
 from mmload.order.plan import Pick

@@ -36,6 +36,10 @@ class _Held(int):
         held.item, held.spares = item, spares
         return held
 
+    def __reduce__(self) -> tuple[type[int], tuple[int]]:
+        """A helper gets the row's parts, so the number will do for it."""
+        return int, (int(self),)
+
 
 class StreamFeed(Feed):
     """A feed that learns what samples there are only by reading them.

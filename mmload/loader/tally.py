@@ -20,6 +20,7 @@ class LoaderStats(Stats):
         samples: Handed over, not counting stand-ins.
         skipped: Skipped or replaced under `on_error`.
         dropped: Cut by `drop_last`.
+        skipped_shards: Left out under `on_bad_shard`.
         memory_hits, memory_misses, disk_hits, disk_misses: Parts, counted when they are looked up.
             The disk is asked only for remote parts that memory lacks.
         cache_hits: The hits of both.
@@ -29,6 +30,7 @@ class LoaderStats(Stats):
     samples: int
     skipped: int
     dropped: int
+    skipped_shards: int
     memory_hits: int
     memory_misses: int
     disk_hits: int

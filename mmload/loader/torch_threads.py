@@ -4,12 +4,16 @@ That would oversubscribe the cores, and make sums depend on the size of the team
 """
 
 import contextlib
+import os
 import threading
 from collections.abc import Iterator
 
 import torch
 
 _changing = threading.Lock()
+os.register_at_fork(  # A child must not inherit it locked, nor torch in mid-change.
+    before=_changing.acquire, after_in_parent=_changing.release, after_in_child=_changing.release
+)
 
 
 def use_one_torch_thread() -> None:

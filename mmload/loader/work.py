@@ -3,7 +3,7 @@
 import dataclasses
 import threading
 from collections.abc import Hashable, Iterator
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from mmload.device.buffers import Buffers
 from mmload.errors import SampleError
@@ -29,6 +29,19 @@ class Row:
     kept: dict[Hashable, Decoded] = dataclasses.field(default_factory=dict)  # For the cache.
     error: SampleError | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle as one call, which is several times as quick as a slotted class's default."""
+        return Row, (
+            self.pick,
+            self.key,
+            self.place,
+            self.parts,
+            self.values,
+            {},
+            self.kept,
+            self.error,
+        )
+
     def contents(self) -> Iterator[Any]:
         return (part.content for parts in self.parts.values() for part in parts or ())
 
@@ -36,14 +49,38 @@ class Row:
         return [content for content in self.contents() if isinstance(content, Location)]
 
 
+@dataclasses.dataclass(slots=True)
 class Draft:
+    """The located rows of one batch.
+
+    Attributes:
+        claim: The remote bytes that are on their way, until they are `fetched`.
+        nbytes: The encoded bytes that it holds, which the queues are bounded by.
+    """
+
+    step: Step
+    rows: list[Row]
+    claim: Claim | None = None
+    fetched: Fetched = dataclasses.field(default_factory=dict)
+    nbytes: int = 0
+
+    def hold(self, fetched: Fetched) -> None:
+        self.fetched, self.claim = fetched, None
+        self.nbytes += size_of(fetched)
+
+    def taken(self) -> "Draft":
+        """Move the contents into a new draft. This one lives on until its whole window is done."""
+        draft = dataclasses.replace(self)
+        self.rows, self.fetched = [], {}
+        return draft
+
+
+class Frame:
     """A batch in the making. Threads fill different rows of it, and one thread then collates it."""
 
-    def __init__(
-        self, step: Step, rows: list[Row], layouts: dict[str, Layout], buffers: Buffers
-    ) -> None:
-        self.step = step
-        self.rows = rows
+    def __init__(self, draft: Draft, layouts: dict[str, Layout], buffers: Buffers) -> None:
+        self.step = draft.step
+        self.rows = draft.rows
         self.failures: dict[int, SampleError] = {}  # By row. It outlasts a row's replacement.
         self._layouts = layouts
         self._buffers = buffers
@@ -62,37 +99,29 @@ class Draft:
                 }
             return self._stacks
 
-    def release(self) -> None:
-        """Let go of the batch. The draft itself lives on until its whole window is done."""
-        self.rows, self.failures, self._stacks = [], {}, {}
-
 
 @dataclasses.dataclass(slots=True)
 class Chunk:
-    """Some rows of a draft: one thread's job. A job for each sample would cost a quarter more.
+    """Some rows of a frame: one thread's job. A job for each sample would cost a quarter more.
 
     Attributes:
-        local, claim: What is still to be read from disks, and to be taken from remote storage.
+        unread: What it needs from disks.
         key: The sample in hand, which a stall is reported with.
-        nbytes: The encoded bytes that it holds, which the queues are bounded by.
     """
 
-    draft: Draft
+    frame: Frame
     numbers: range
-    local: list[Location] = dataclasses.field(default_factory=list)
-    claim: Claim | None = None
-    fetched: Fetched = dataclasses.field(default_factory=dict)
+    fetched: Fetched
+    unread: list[Location]
     key: str | None = None
-    nbytes: int = 0
 
     @property
     def is_last(self) -> bool:
-        return self.numbers.stop == len(self.draft.step.picks)
+        return self.numbers.stop == len(self.frame.rows)
 
-    def holding(self, fetched: Fetched) -> Self:
-        self.fetched, self.claim = fetched, None
-        self.nbytes += sum(len(data) for data in fetched.values() if isinstance(data, bytes))
-        return self
+    @property
+    def nbytes(self) -> int:
+        return size_of(self.fetched)
 
 
 class Delivery(NamedTuple):
@@ -103,3 +132,7 @@ class Delivery(NamedTuple):
     samples: int
     failures: list[SampleError]
     has_stand_ins: bool
+
+
+def size_of(fetched: Fetched) -> int:
+    return sum(len(data) for data in fetched.values() if isinstance(data, bytes))

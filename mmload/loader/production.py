@@ -1,0 +1,190 @@
+"""Makes a loader's batches: in the caller, on threads, or in helper processes."""
+
+import contextlib
+import functools
+import logging
+import os
+from collections.abc import Callable, Generator
+
+import torch
+
+from mmload.device.buffers import Buffers
+from mmload.device.transfer import Transfer, transfer_to
+from mmload.errors import Error
+from mmload.helpers.crew import Crew
+from mmload.helpers.messages import sendable
+from mmload.loader.assembly import Assembly
+from mmload.loader.caching import Caching
+from mmload.loader.delegating import Delegation, work_for_helpers
+from mmload.loader.feed import Batching, Feed
+from mmload.loader.finishing import Finishing
+from mmload.loader.staffing import Staffing
+from mmload.loader.supply import Supply
+from mmload.loader.torch_threads import one_torch_thread
+from mmload.loader.work import Delivery
+from mmload.order.plan import Place, Step
+from mmload.pipeline.run import Run
+from mmload.pipeline.stages import FlatMap, Map, Source, Stage
+from mmload.pipeline.stats import Meters
+from mmload.storage.storage import Storage
+
+Deliveries = Generator[Delivery, None, None]
+
+_log = logging.getLogger("mmload")
+
+_SAMPLES_LOCATED = 256  # Remote files are asked for once they are located, which hides latency.
+_MOST_BATCHES_LOCATED = 64
+_BATCHES_AHEAD = 2
+_WORTH_HELPERS = 2.0  # Seconds of decoding. Helpers take about as long to start.
+
+
+class Production:
+    """Lasts as long as its loader, so that all it starts stays warm. Only the consumer calls it."""
+
+    def __init__(
+        self,
+        *,
+        finishing: Finishing,
+        feed: Feed,
+        batching: Batching,
+        storage: Storage,
+        caching: Caching,
+        staffing: Staffing,
+        device: torch.device | None,
+        stall_warning: float | None,
+    ) -> None:
+        self.meters = Meters()
+        self._finishing = finishing
+        self._feed = feed
+        self._batching = batching
+        self._storage = storage
+        self._caching = caching
+        self._staffing = staffing
+        self._device = device
+        self._stall_warning = stall_warning
+        self._transfer: Transfer | None = None
+        self._buffers = Buffers()
+        self._next_supply = self._new_supply()
+        self._crew_started_in: int | None = None
+
+    def deliveries(self, place: Place) -> Deliveries:
+        """Yield the rest of an epoch."""
+        if self._device and not self._transfer:  # By now the rank has chosen its GPU.
+            self._transfer = transfer_to(self._device)
+            self._buffers = self._transfer.buffers()
+        making = self._on_workers(place) if self._staffing.threads else self._in_the_caller(place)
+        with contextlib.closing(making):
+            for delivery in making:
+                if self._transfer:
+                    self._transfer.receive(delivery.batch)
+                yield delivery
+
+    def close(self) -> None:
+        self._storage.scheduler.close()
+        self._buffers.clear()
+
+    def _in_the_caller(self, place: Place) -> Deliveries:
+        supply = self._new_supply()
+        assembly = Assembly(self._finishing.recipe, supply, self._storage, self._buffers, threads=0)
+        try:
+            for draft in (each for w in self._feed.windows(place) for each in supply.locate(w)):
+                with one_torch_thread():
+                    delivery = assembly.make_now(supply.fetch_now(draft))
+                    if self._transfer:
+                        delivery = self._finisher(supply)(delivery)
+                yield delivery
+        finally:
+            supply.cancel()
+
+    def _on_workers(self, place: Place) -> Deliveries:
+        """Work on threads until there are helpers. Both give the same batches."""
+        torch.get_num_threads()  # Settles this thread's count before the workers change theirs.
+        if not (work := self._work_for_helpers()):
+            with contextlib.closing(self._run(place, None)) as on_threads:
+                for delivery in on_threads:
+                    yield delivery
+                    if self._feed.can_jump and (work := self._work_for_helpers()):
+                        place = delivery.step.after
+                        break
+        if work:
+            yield from self._run(place, work)
+
+    def _run(self, place: Place, work: bytes | None) -> Deliveries:
+        supply, self._next_supply = self._next_supply, self._new_supply()
+        located = min(_SAMPLES_LOCATED // self._batching.batch_size, _MOST_BATCHES_LOCATED)
+        windows = self._feed.with_head_start(place, self._next_supply.locate_early)
+        stages: list[Stage] = [
+            Source(name="order", items=windows, buffer=0),
+            # The next window is located, and so fetched, while this one is used.
+            FlatMap(
+                name="locate",
+                function=supply.locate,
+                concurrency=1 + self._feed.has_windows,
+                buffer=located if self._batching.batch_sampler is None else 8,
+            ),
+            Map(name="fetch", function=supply.fetch, buffer=0),
+        ]
+        with contextlib.ExitStack() as ending:
+            ending.callback(supply.cancel)
+            if work:
+                delegation = Delegation(self._crew(), work, supply, self.meters)
+                ending.callback(delegation.end)
+                stages += delegation.stages()
+            else:
+                recipe, threads = self._finishing.recipe, self._staffing.threads
+                assembly = Assembly(recipe, supply, self._storage, self._buffers, threads)
+                ending.callback(assembly.cancelled.set)
+                stages += assembly.stages(ahead=1 if self._transfer else _BATCHES_AHEAD)
+            if self._transfer:
+                # nvJPEG keeps its thread busy, so a second one works on the next batch.
+                count = 1 + self._finishing.decodes
+                finish = self._finisher(supply)
+                stages.append(Map(name="device", function=finish, concurrency=count, buffer=1))
+            yield from Run(stages, self._storage.scheduler, self.meters, self._stall_warning)
+
+    def _new_supply(self) -> Supply:
+        recipe, window_size = self._finishing.recipe, self._batching.window_size
+        return Supply(recipe, self._feed, self._storage, self._caching, window_size)
+
+    def _finisher(self, supply: Supply) -> Callable[[Delivery], Delivery]:
+        recipe = self._finishing.careful_recipe
+        careful = Assembly(recipe, supply, self._storage, self._buffers, threads=0)
+
+        def remake(step: Step) -> Delivery:
+            return careful.make_now(supply.fetch_now(*supply.locate([step])))
+
+        assert self._transfer
+        return functools.partial(self._finishing.finish, self._transfer, remake)
+
+    def _work_for_helpers(self) -> bytes | None:
+        """Return the loop's work if helpers are to take it now. Start them once that pays."""
+        staffing = self._staffing
+        if not staffing.helpers:
+            return None
+        if not staffing.is_optional:
+            return self._pickled_work()
+        try:
+            if self._crew_started_in != os.getpid():
+                if self.meters.busy("decode") < _WORTH_HELPERS:
+                    return None
+                self._crew()
+            return self._pickled_work() if self._crew().is_ready() else None
+        except Error as error:
+            _log.info("The loader stays on threads. %s", error)
+            self._staffing = Staffing(staffing.threads)
+            return None
+
+    def _pickled_work(self) -> bytes:
+        recipe, threads = self._finishing.recipe, self._staffing.threads_each
+        return work_for_helpers(recipe, threads, self._next_supply, self._stall_warning)
+
+    def _crew(self) -> Crew:
+        def start() -> Crew:
+            # Loading the recipe once first proves that it can be, and imports what it needs.
+            preloaded = sendable((self._storage.access, self._finishing.recipe))
+            pinner = self._transfer.pin if self._transfer else None
+            self._crew_started_in = os.getpid()
+            return Crew(self._staffing.helpers, scheduler, preloaded, pinner)
+
+        scheduler = self._storage.scheduler
+        return scheduler.resource(Crew, start)

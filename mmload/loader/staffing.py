@@ -1,0 +1,47 @@
+"""How many threads and helper processes a loader gets."""
+
+from typing import NamedTuple
+
+from mmload import options
+from mmload.helpers.crew import can_start_helpers
+from mmload.loader.finishing import Finishing
+from mmload.pipeline.cores import usable_cores
+
+_MOST_THREADS_HERE = 12  # Past this, they lose more to the GIL than they gain.
+_THREADS_FOR_A_GIL = (
+    4  # What one GIL feeds with little waiting, when the work is nearly all native.
+)
+
+
+class Staffing(NamedTuple):
+    """The threads in the loader's process, or else the helpers and the threads in each.
+
+    Attributes:
+        is_optional: Whether the loader chose the helpers itself, and can do without them.
+    """
+
+    threads: int
+    helpers: int = 0
+    threads_each: int = 0
+    is_optional: bool = True
+
+
+def staffing(threads: object, processes: object, finishing: Finishing, *, caches: bool) -> Staffing:
+    """Work out the options. `caches` says whether there is a memory cache."""
+    recipe, cores, decodes_on_gpu = finishing.recipe, usable_cores(), finishing.decodes
+    runs_python = bool(recipe.transform or any(f._transform for f in recipe.fields.values()))
+    light = min(cores, 2) if decodes_on_gpu and not runs_python else cores
+    total = options.integer_or_auto("threads", threads, auto=light, least=0)
+    here = min(total, _MOST_THREADS_HERE) if threads == "auto" else total
+    helpers = options.integer_or_auto("processes", processes, auto=0, least=0)
+    if helpers and not total:
+        raise ValueError("threads=0 works in the caller, so it cannot go with processes=.")
+    if helpers and not can_start_helpers():
+        raise ValueError("Helper processes need Linux. Pass processes=0.")
+    if processes == "auto" and can_start_helpers() and not caches:  # Hits would have to travel.
+        each = 1 if runs_python or decodes_on_gpu else _THREADS_FOR_A_GIL
+        if min(total, cores) >= 2 * each and cores > _THREADS_FOR_A_GIL:
+            helpers = min(total, cores) // each
+    if not helpers:
+        return Staffing(here)
+    return Staffing(here, helpers, max(1, round(total / helpers)), processes == "auto")
