@@ -20,6 +20,8 @@ from mmload.plugin.hooks import hookimpl
 from mmload.storage.retry import Retry
 
 if TYPE_CHECKING:
+    from mmload.device.prefetching import prefetch
+    from mmload.drop_in.data_loader import DataLoader
     from mmload.fields.audio import Audio
     from mmload.fields.image import Image
     from mmload.fields.label import Label
@@ -38,6 +40,7 @@ __all__ = [
     "Bytes",
     "Cache",
     "Container",
+    "DataLoader",
     "Dataset",
     "DatasetError",
     "Decoder",
@@ -64,6 +67,7 @@ __all__ = [
     "Video",
     "hookimpl",
     "mix",
+    "prefetch",
 ]
 
 _NEEDS_TORCH = {
@@ -71,6 +75,7 @@ _NEEDS_TORCH = {
     "Audio": "fields.audio",
     "Buckets": "loader.buckets",
     "Bytes": "fields.plain",
+    "DataLoader": "drop_in.data_loader",
     "Field": "fields.plain",
     "Image": "fields.image",
     "Key": "fields.plain",
@@ -81,6 +86,7 @@ _NEEDS_TORCH = {
     "Valid": "fields.plain",
     "Value": "fields.plain",
     "Video": "fields.video",
+    "prefetch": "device.prefetching",
 }
 
 if not TYPE_CHECKING:  # Hidden from type checkers, which would otherwise accept any name.

@@ -10,6 +10,7 @@ PUBLIC = {
     *("Array", "Bytes", "Field", "Image", "Key", "Label", "Text", "Valid", "Value"),
     *("Audio", "LogMel", "Video", "Retry"),
     *("Buckets", "StateError", "mix"),
+    *("DataLoader", "prefetch"),
     *("DatasetError", "Error", "SampleError", "StorageError"),
     *("Adapter", "Container", "Decoder", "Entry", "MediaInfo", "Member", "Request", "hookimpl"),
 }

@@ -1,0 +1,1 @@
+"""`DataLoader`: an existing torch data set, on mmload's scheduler and helpers."""

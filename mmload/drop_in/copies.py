@@ -1,0 +1,74 @@
+"""Gives each thread a data set of its own, as a fork would, without copying its data."""
+
+import copy
+import io
+import logging
+import mmap
+import sys
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+_LONGEST_COPIED = 256  # A longer list or dict is taken to be data, which is only read.
+_DEEPEST = 8
+_SHARED = (
+    type,
+    types.ModuleType,
+    types.FunctionType,
+    logging.Logger,
+    torch.Tensor,
+    torch.nn.Module,
+    np.ndarray,
+)
+
+
+class HoldsAPosition(Exception):
+    """The data set holds an open file or an iterator, which only one thread may move."""
+
+
+def own_copy(dataset: Any, *, alone: bool = False) -> Any:
+    """Return a copy whose attributes, and theirs in turn, are set apart from the original's.
+
+    So a handle that is opened at first use is opened once for each thread.
+
+    Raises:
+        HoldsAPosition: Unless the copy is to be used `alone`.
+    """
+    copies: dict[int, Any] = {}
+
+    def copied(value: Any, depth: int) -> Any:
+        if isinstance(value, io.IOBase | mmap.mmap | Iterator) and value is not dataset:
+            if not alone and not getattr(value, "closed", False):
+                raise HoldsAPosition(type(value).__name__)
+            return value
+        if id(value) in copies or depth > _DEEPEST or isinstance(value, _SHARED):
+            return copies.get(id(value), value)
+        if type(value) in (list, tuple, dict):
+            items = value.values() if isinstance(value, dict) else value
+            if len(value) > _LONGEST_COPIED:
+                copied(next(iter(items)), depth + 1)  # It may be a long list of open files.
+                return value
+            own = [copied(item, depth + 1) for item in items]
+            return dict(zip(value, own, strict=True)) if type(value) is dict else type(value)(own)
+        if not isinstance(attributes := getattr(value, "__dict__", None), dict):
+            return value
+        # What stays shared is searched all the same: a ZipFile, for one, holds an open file.
+        twin = copies[id(value)] = copy.copy(value) if _is_copied(value) else value
+        own_attributes = {name: copied(item, depth + 1) for name, item in attributes.items()}
+        if twin is not value:
+            vars(twin).update(own_attributes)
+        return twin
+
+    return copied(dataset, 0)
+
+
+def _is_copied(value: Any) -> bool:
+    """Only data sets and plain objects are. A queue or a logger, say, is there to be shared."""
+    kind: Any = type(value)
+    if isinstance(value, torch.utils.data.Dataset):
+        return True
+    is_standard = kind.__module__.partition(".")[0] in sys.stdlib_module_names
+    return not is_standard and kind.__new__ is object.__new__ and not hasattr(kind, "__del__")

@@ -1,0 +1,72 @@
+"""Where a `DataLoader`'s workers run: on threads, or in helpers."""
+
+import logging
+import os
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
+
+from mmload.drop_in.copies import HoldsAPosition, own_copy
+from mmload.drop_in.worker import Fetch, Start, Work, Worker, in_a_helper
+from mmload.helpers.crew import Crew
+from mmload.helpers.messages import sendable
+from mmload.helpers.shared import Pinner
+from mmload.pipeline.queue import Failure
+from mmload.pipeline.scheduler import Scheduler, call_on
+from mmload.pipeline.stats import Meter
+
+_log = logging.getLogger("mmload")
+
+
+class Team(NamedTuple):
+    """One loop's workers. `call` gives a job to the one that it names."""
+
+    size: int
+    call: Callable[[Start | Fetch], Awaitable[Any]]
+    end: Callable[[], None]
+
+
+def thread_workers(work: Work, count: int) -> list[Worker]:
+    try:
+        return [Worker(work, own_copy(work.dataset, alone=count == 1)) for _ in range(count)]
+    except HoldsAPosition as holds:
+        _log.warning(
+            "The data set holds a %s, which threads cannot share, so it gets one worker. Open it "
+            "at first use, and each worker will have its own.",
+            holds,
+        )
+        return thread_workers(work, 1)
+
+
+def on_threads(workers: list[Worker], scheduler: Scheduler, meter: Meter) -> Team:
+    pools = [scheduler.workers(f"worker-{number}", 1) for number in range(len(workers))]
+
+    async def call(job: Start | Fetch) -> Any:
+        result = await call_on(pools[job.worker], meter.call, workers[job.worker], job)
+        if isinstance(result, Failure):
+            raise result.error
+        return result
+
+    return Team(len(workers), call, end=lambda: None)
+
+
+class Helpers:
+    """Keeps a crew for as long as the work that it was started with stays the same."""
+
+    def __init__(self) -> None:
+        self._scheduler = Scheduler()
+        self._started: tuple[int, int, int] | None = None
+
+    def team(self, pickled_work: bytes, count: int, pinner: Pinner | None) -> Team:
+        if self._started != (started := (os.getpid(), hash(pickled_work), count)):
+            self.close()
+            self._scheduler, self._started = Scheduler(), started
+            self._crew = self._scheduler.resource(
+                Crew, lambda: Crew(count, self._scheduler, pickled_work, pinner)
+            )
+        self._crew.wait_until_ready()
+        shift = self._crew.shift(sendable(in_a_helper))
+        return Team(count, lambda job: shift.call(job, job.worker), shift.end)
+
+    def close(self) -> None:
+        self._scheduler.close()
+        self._started = None

@@ -1,0 +1,117 @@
+"""One worker of a `DataLoader`. It is the same on a thread and in a helper."""
+
+import contextlib
+import enum
+import itertools
+import random
+from collections.abc import Callable, Generator, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from mmload.drop_in.copies import own_copy
+from mmload.drop_in.worker_info import as_worker
+from mmload.fields.user_code import SeededTorch
+from mmload.helpers.serving import Parent
+from mmload.order.seeds import derive
+
+
+class NoBatch(enum.Enum):
+    STARTED = enum.auto()
+    EXHAUSTED = enum.auto()
+
+
+class Work(NamedTuple):
+    """What workers are made from. A `batch_size` of `None` gives samples one by one."""
+
+    dataset: Any
+    collate: Callable[[Any], Any]
+    init: Callable[[int], None] | None
+    batch_size: int | None
+    is_batched: bool
+    drop_last: bool
+    is_persistent: bool
+
+
+class Start(NamedTuple):
+    """Each worker's first job in a loop."""
+
+    worker: int
+    workers: int
+    seed: int
+
+
+class Fetch(NamedTuple):
+    """A batch to make. An iterable data set needs no `indices`."""
+
+    worker: int
+    number: int
+    indices: Any = None
+
+
+class Worker:
+    """Does jobs in order, on one thread."""
+
+    def __init__(self, work: Work, dataset: Any) -> None:
+        self._work = work
+        self._dataset = dataset
+        self._is_initialised = False
+
+    def __call__(self, job: Start | Fetch) -> Any:
+        if isinstance(job, Start):
+            return self._begin(job)
+        with SeededTorch(derive(self._start.seed, job.number)):
+            with self._identified():
+                samples = self._samples(job.indices)
+            # As nobody's worker, or torch's collating would put each batch in /dev/shm.
+            return samples if samples is NoBatch.EXHAUSTED else self._work.collate(samples)
+
+    def _begin(self, start: Start) -> NoBatch:
+        self._start = start
+        self._items: Iterator[Any] = itertools.chain.from_iterable([self._dataset])
+        if self._work.init and start.workers and not self._is_initialised:
+            with self._identified():
+                self._work.init(start.worker)
+        self._is_initialised = True
+        return NoBatch.STARTED
+
+    def _identified(self) -> contextlib.AbstractContextManager[None]:
+        worker, workers, seed = self._start
+        if not workers:
+            return contextlib.nullcontext()
+        return as_worker(id=worker, num_workers=workers, seed=seed + worker, dataset=self._dataset)
+
+    def _samples(self, indices: Any) -> Any:
+        work, dataset = self._work, self._dataset
+        if isinstance(dataset, torch.utils.data.IterableDataset):
+            samples = list(itertools.islice(self._items, work.batch_size or 1))
+            if len(samples) < (work.batch_size or 1 if work.drop_last else 1):
+                return NoBatch.EXHAUSTED
+            return samples if work.is_batched else samples[0]
+        if not work.is_batched:
+            return _sample(dataset, indices)
+        if getattr(dataset, "__getitems__", None):
+            return dataset.__getitems__(indices)
+        return [_sample(dataset, index) for index in indices]
+
+
+def _sample(dataset: Any, index: Any) -> Any:
+    try:
+        return dataset[index]
+    except Exception as error:
+        error.add_note(f"While loading sample {index!r:.80}.")
+        raise
+
+
+def in_a_helper(jobs: Iterable[Start | Fetch], parent: Parent) -> Generator[Any, None, None]:
+    work: Work = parent.preloaded
+    if not (work.is_persistent and "worker" in parent.kept):
+        parent.kept["worker"] = Worker(work, own_copy(work.dataset, alone=True))
+    worker = parent.kept["worker"]
+    for job in jobs:
+        if isinstance(job, Start):  # This process's global generators are the worker's alone.
+            random.seed(job.seed + job.worker)
+            torch.manual_seed(job.seed + job.worker)
+            np.random.seed(derive(job.seed, job.worker) % 2**32)
+        yield worker(job)
