@@ -2,19 +2,24 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint peers
+.PHONY: demo test lint peers gpu
 
 demo: $(VENV)/.installed
 	$(BIN)/mmload demo
 
 test: $(VENV)/.dev-installed
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/.dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The tests that need a GPU, then the GPU benchmark on the photos in the folder PHOTOS.
+gpu: $(VENV)/.dev-installed
+	$(BIN)/python -m pytest -m gpu
+	$(BIN)/python -m benchmarks.gpu "$(PHOTOS)"
 
 # The loaders that benchmarks/ races mmload against.
 peers: $(VENV)/.installed

@@ -1,6 +1,11 @@
 """Races between mmload and its peers. Run them on Linux, from the repository's root.
 
     python -m benchmarks.images PHOTOS    JPEGs to augmented batches
+    python -m benchmarks.audio            WAV, FLAC and MP3 to 16 kHz mono
+    python -m benchmarks.video PHOTOS     random clips of H.264
+    python -m benchmarks.remote PHOTOS    HTTP, S3 and the caches
+    python -m benchmarks.gpu PHOTOS       batches on a GPU, alone and under training
+    python -m benchmarks.order            resuming, huge data sets and shuffle quality
     python -m benchmarks.pipeline         the scheduler's own overhead
 
 `harness` runs and reports any race; its docstring says how to add one.

@@ -56,7 +56,7 @@ def run(
     The status is 1 if a contestant failed. A missing peer or a missed target is only reported.
     """
     length = Length(arguments.epochs) if arguments.epochs else Length(seconds=arguments.seconds)
-    chosen = _select(contestants, arguments.only.split(","))
+    chosen = select(contestants, arguments.only.split(","))
     standings = race(workload, chosen, rounds=arguments.rounds, length=length)
     report = Report(
         workload=workload.describe(),
@@ -70,7 +70,8 @@ def run(
     return int(any(standing.absence and standing.absence.failed for standing in standings))
 
 
-def _select(contestants: Sequence[Contestant], patterns: Sequence[str]) -> list[Contestant]:
+def select(contestants: Sequence[Contestant], patterns: Sequence[str]) -> list[Contestant]:
+    """Return the contestants that `--only` names. A pattern that matches none is a mistake."""
     names = [contestant.name for contestant in contestants]
     for pattern in patterns:
         if not any(fnmatchcase(name, pattern) for name in names):

@@ -1,7 +1,7 @@
 """Alternates the contestants over several rounds."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from benchmarks.harness.contestant import Contestant, Workload
 from benchmarks.harness.isolation import run_isolated
@@ -10,7 +10,12 @@ from benchmarks.harness.trial import Absence, Length, Trial
 
 
 def race(
-    workload: Workload, contestants: Sequence[Contestant], *, rounds: int, length: Length
+    workload: Workload,
+    contestants: Sequence[Contestant],
+    *,
+    rounds: int,
+    length: Length,
+    trial: Callable[[Contestant, Workload, Length], Trial] = Trial,
 ) -> list[Standing]:
     """Give each contestant one trial a round, with progress on standard error.
 
@@ -22,7 +27,7 @@ def race(
         for standing in standings if number % 2 else reversed(standings):
             if standing.absence:
                 continue
-            outcome = run_isolated(Trial(standing.contestant, workload, length))
+            outcome = run_isolated(trial(standing.contestant, workload, length))
             if isinstance(outcome, Absence):
                 standing.absence = outcome
                 news = outcome.reason.splitlines()[0]

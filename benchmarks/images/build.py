@@ -24,9 +24,7 @@ class Sample(NamedTuple):
 
 def build(workload: ImageWorkload, photos: Path) -> None:
     """Write all three forms of `workload`. Too few photos are repeated, each in its own file."""
-    jpegs = list(islice(_jpegs(photos), workload.samples))
-    if not jpegs:
-        raise SystemExit(f"{photos}: no photos there (looked for {' '.join(sorted(SUFFIXES))})")
+    jpegs = encode(photos, workload.samples)
     samples = [
         Sample(f"{index:07}", jpegs[index % len(jpegs)], label)
         for index, label in enumerate(workload.labels)
@@ -41,6 +39,14 @@ def build(workload: ImageWorkload, photos: Path) -> None:
     for number, shard in enumerate(workload.shards):
         _write_tar(shard, samples[number * SHARD_SAMPLES : (number + 1) * SHARD_SAMPLES])
     _write_tar(workload.single_tar, samples)
+
+
+def encode(photos: Path, most: int) -> list[bytes]:
+    """Return the workload's JPEGs: one for each photo in the folder, up to `most`."""
+    jpegs = list(islice(_jpegs(photos), most))
+    if not jpegs:
+        raise SystemExit(f"{photos}: no photos there (looked for {' '.join(sorted(SUFFIXES))})")
+    return jpegs
 
 
 def _jpegs(photos: Path) -> Iterator[bytes]:

@@ -14,19 +14,20 @@ from torchvision.datasets import ImageFolder
 from benchmarks.harness import cores
 from benchmarks.images.workload import MEAN, SIZE, STD, Batch, ImageWorkload
 
+RECIPE = transforms.Compose(
+    [
+        transforms.RandomResizedCrop(SIZE),
+        transforms.RandomHorizontalFlip(),
+        transforms.ToTensor(),
+        transforms.Normalize(MEAN, STD),
+    ]
+)
+
 
 def epochs(workload: ImageWorkload) -> Iterator[Iterable[Batch]]:
     """Yield epochs from the class folders."""
-    recipe = transforms.Compose(
-        [
-            transforms.RandomResizedCrop(SIZE),
-            transforms.RandomHorizontalFlip(),
-            transforms.ToTensor(),
-            transforms.Normalize(MEAN, STD),
-        ]
-    )
     loader = DataLoader(
-        ImageFolder(workload.folder, recipe),
+        ImageFolder(workload.folder, RECIPE),
         batch_size=workload.batch_size,
         shuffle=True,
         num_workers=cores(),

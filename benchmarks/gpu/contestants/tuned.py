@@ -1,0 +1,15 @@
+"""The stock `DataLoader` with the tensor recipe in place of Pillow, which sends uint8."""
+
+from collections.abc import Iterable, Iterator
+
+from torchvision.datasets import ImageFolder
+
+from benchmarks.gpu.contestants.feeding import from_workers
+from benchmarks.gpu.workload import GpuWorkload
+from benchmarks.images.contestants.tensor_recipe import load_image
+from benchmarks.images.workload import Batch
+
+
+def epochs(workload: GpuWorkload) -> Iterator[Iterable[Batch]]:
+    """Yield epochs from the class folders."""
+    return from_workers(workload, ImageFolder(workload.folder, loader=load_image))
