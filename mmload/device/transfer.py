@@ -1,6 +1,7 @@
 """Takes batches to a device ahead of their use."""
 
 import contextlib
+import queue
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -46,7 +47,7 @@ class Transfer:
 
 
 class CudaTransfer(Transfer):
-    """Copies from pinned memory, on a side stream.
+    """Copies from pinned memory, on a side stream for each thread at work.
 
     The sending thread waits for its own copy. So the host's memory is free when `send` returns, and
     the batch is ready on every stream.
@@ -54,7 +55,7 @@ class CudaTransfer(Transfer):
 
     def __init__(self, device: torch.device) -> None:
         super().__init__(device)
-        self._stream = torch.cuda.Stream(device, priority=-1)
+        self._idle_streams: queue.LifoQueue[torch.cuda.Stream] = queue.LifoQueue()
 
     def buffers(self) -> Buffers:
         return _PinnedBuffers(self.device)
@@ -62,7 +63,8 @@ class CudaTransfer(Transfer):
     def pin(self, address: int, size: int) -> Callable[[], None]:
         runtime = torch.cuda.cudart()
         torch.cuda.set_device(self.device)
-        torch.cuda.check_error(runtime.cudaHostRegister(address, size, 0))
+        if runtime.cudaHostRegister(address, size, 0) != runtime.cudaError.success:
+            return lambda: None  # Some sandboxes forbid it. `_copy` then pins a copy.
 
         def unpin() -> None:
             if torch.cuda.is_initialized():  # Not in a forked child.
@@ -74,13 +76,18 @@ class CudaTransfer(Transfer):
     @contextlib.contextmanager
     def working(self) -> Iterator[None]:
         torch.cuda.set_device(self.device)  # A new thread would make a context on GPU 0.
-        with torch.cuda.stream(self._stream):
-            try:
+        try:
+            stream = self._idle_streams.get_nowait()
+        except queue.Empty:
+            stream = torch.cuda.Stream(self.device, priority=-1)
+        try:
+            with torch.cuda.stream(stream):
                 yield
-            finally:
-                done = torch.cuda.Event(blocking=True)  # It sleeps, where a stream's wait spins.
-                done.record()
-                done.synchronize()
+        finally:
+            done = torch.cuda.Event(blocking=True)  # It sleeps, where a stream's own wait spins.
+            done.record(stream)
+            done.synchronize()
+            self._idle_streams.put(stream)
 
     def receive(self, batch: Any) -> Any:
         """Keep a dropped batch's memory from reuse until the kernels queued on it have run."""
