@@ -1,9 +1,10 @@
 """Hugging Face data sets, as rows whose media is left for mmload to decode."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mmload.dataset.rows import RowTable
+from mmload.dataset.table import FolderLabel
 from mmload.errors import DatasetError, listed
 
 _MODULES = ("datasets.arrow_dataset", "datasets.dataset_dict", "datasets.iterable_dataset")
@@ -17,24 +18,49 @@ def is_hugging_face(source: object) -> bool:
 
 def table_of(source: Any, root: str, key: str | None) -> RowTable:
     """Return the rows of a data set, which is left as it is."""
-    if isinstance(source, Mapping):
-        raise DatasetError(
-            f"This {type(source).__name__} has the splits: {listed(source)}. "
-            f"Pass one of them, as in Dataset(splits[{str(next(iter(source), 'train'))!r}])."
-        )
+    source = undecoded(source)
     if not hasattr(source, "__len__"):
         raise DatasetError(
             "A streaming Hugging Face data set cannot be read in any order. "
-            "Load it without streaming=True."
+            "Load it without streaming=True, or pass it to mmload.Stream."
         )
     if not len(source):
         raise DatasetError("The Hugging Face data set is empty: it has no rows.")
-    if source.format["type"] != "custom":  # The user's `with_transform` expects decoded media.
-        source = source.with_format(None)  # A deep copy, but for the Arrow data.
-        _stop_decoding(source.info.features)
-    table = RowTable(source, root, key)
-    table.classes = getattr(source.features.get("label"), "names", ())
+    classes = getattr(source.features.get("label"), "names", ())
+    table = RowTable(_NamedLabels(source, classes) if classes else source, root, key)
+    table.classes = classes
     return table
+
+
+def undecoded(source: Any) -> Any:
+    """Return a copy of a split, streaming or not, that gives media as `{bytes, path}` cells."""
+    if isinstance(source, Mapping):
+        raise DatasetError(
+            f"This {type(source).__name__} has the splits: {listed(source)}. "
+            f"Pass one of them, as in splits[{str(next(iter(source), 'train'))!r}]."
+        )
+    if hasattr(source, "__len__") and source.format["type"] == "custom":
+        return source  # The user's `with_transform` expects decoded media.
+    source = source.with_format(None)  # A deep copy, but for the Arrow data.
+    _stop_decoding(source.info.features)
+    return source
+
+
+class _NamedLabels(Sequence[Any]):
+    """Rows whose `label` carries its class's name, so that a mix or `classes=` can renumber it."""
+
+    def __init__(self, rows: Any, classes: Sequence[str]) -> None:
+        self._rows = rows
+        self._labels = [FolderLabel(number, name) for number, name in enumerate(classes)]
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, number: Any) -> Any:
+        row = self._rows[number]
+        if isinstance(label := row.get("label"), int) and 0 <= label < len(self._labels):
+            row["label"] = self._labels[label]
+        return row
 
 
 def _stop_decoding(feature: Any) -> None:

@@ -80,7 +80,7 @@ def digest(*pieces: object) -> str:
 
 
 class FolderLabel(int):
-    """The number of a sample's class folder. It carries the name, for `Label(classes=)`."""
+    """The number of a class folder or `ClassLabel`. It carries the name, for `Label(classes=)`."""
 
     name: str
 

@@ -54,5 +54,32 @@ def test_a_dict_of_splits_names_them(pets):
 
 
 def test_a_streaming_data_set_is_refused(pets):
-    with pytest.raises(mmload.DatasetError, match="streaming=True"):
+    with pytest.raises(mmload.DatasetError, match=r"streaming=True.*mmload\.Stream"):
         mmload.Dataset(pets.to_iterable_dataset())
+
+
+def test_a_stream_leaves_media_undecoded_and_the_users_data_set_as_it_is(pets):
+    streaming = pets.to_iterable_dataset()
+    for source in (pets, streaming):
+        assert [sample["image"] for sample in mmload.Stream(source)] == [CELL] * 2
+    assert next(iter(streaming))["image"].size == (64, 48)
+
+
+def labelled(*names):
+    features = datasets.Features({"label": datasets.ClassLabel(names=names)})
+    return mmload.Dataset(datasets.Dataset.from_dict({"label": [0, 1, -1]}, features=features))
+
+
+def labels(dataset, **options):
+    with mmload.Loader(dataset, {"label": mmload.Label(**options)}, batch_size=8) as loader:
+        return next(iter(loader))["label"].tolist()
+
+
+def test_a_mix_numbers_class_labels_by_name():
+    mixed = mmload.mix([labelled("dog", "cat"), labelled("ant", "dog")])
+    assert mixed.classes == ["ant", "cat", "dog"]
+    assert sorted(labels(mixed)) == [-1, -1, 0, 1, 2, 2]
+
+
+def test_classes_renumber_class_labels_by_name():
+    assert labels(labelled("dog", "cat").select([0, 1]), classes=["ant", "cat", "dog"]) == [2, 1]

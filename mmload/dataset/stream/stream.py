@@ -16,7 +16,7 @@ from collections.abc import (
 from typing import Any, Self, cast, get_args
 
 from mmload import options
-from mmload.dataset import names
+from mmload.dataset import hugging_face, names
 from mmload.dataset.sample import Sample
 from mmload.dataset.stream.item import Item
 from mmload.dataset.stream.live import Live
@@ -83,6 +83,8 @@ class Stream:
         options.choice("on_bad_shard", on_bad_shard, get_args(OnBadShard))
         max_sample_size = options.size("max_sample_size", max_sample_size)
         self._source: Shards | Live
+        if hugging_face.is_hugging_face(source):
+            source = hugging_face.undecoded(source)
         if (paths := _paths_in(source)) is None:
             root = os.getcwd() if root is None else urls.normalized(root)
             self._source = Live(cast(Iterable[Any], source), root, key)
