@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -21,7 +22,10 @@ _ROUNDING = 0.00101  # Matroska rounds times to milliseconds, so a frame may see
 
 
 class Clip(NamedTuple):
-    """The frames' numbers in output order, and the stretch of the file's clock that they cover."""
+    """The frames' numbers in output order, and the stretch of the file's clock that they cover.
+
+    Where the decoder gives no times and the clip is not the whole video, its start is NaN.
+    """
 
     numbers: list[int]
     window: Span
@@ -79,7 +83,9 @@ class Sampling:
         numbers, end = self._choose(times[first : stop + 1], rate, seed)
         start = times[first + min(numbers)]
         window = Span(info.start + float(start), info.start + float(end))
-        return Clip([first + each for each in numbers], window if is_timed else Span(0.0, None))
+        if not is_timed:
+            window = Span(0.0 if start == 0 and end == info.frames else math.nan, None)
+        return Clip([first + each for each in numbers], window)
 
     def _choose(self, times: Sequence[float], rate: float, seed: int) -> tuple[list[int], float]:
         """Return frame numbers within `times`, and when their clip ends."""

@@ -1,5 +1,6 @@
 """Which stretch of a sound a sample is."""
 
+import math
 from typing import Literal, NamedTuple, get_args
 
 from mmload import options
@@ -56,6 +57,11 @@ class Excerpt:
         """Return the segment, or the followed clip's window, from the sound's first sample."""
         if self.follow is None or (clip := context.notes.get(self.follow)) is None:
             return self.segment.of(context)
+        if math.isnan(clip.start):
+            raise SampleError(
+                f"follow={self.follow!r} needs the clip's times, and the video's decoder gives "
+                "none. Have the decoder's probe return rate=."
+            )
         # A track shares a clock with its pictures. A file of sound alone starts with the video.
         origin = info.start if info.width else context.notes[f"{self.follow}.origin"]
         return Span(clip.start - origin, None if clip.end is None else clip.end - origin)

@@ -1,7 +1,7 @@
 """Takes one video's clip from its decoder, a frame at a time."""
 
 import dataclasses
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sized
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,12 @@ class Footage:
         self.info = decoding.request.info
         if decoding.decoder._takes_request and self.info.frames is not None:
             self.clip = chosen[-1]
+            asked = len(decoding.request.frames or ())
+            if isinstance(self._decoded, Sized) and len(self._decoded) > asked:
+                raise SampleError(
+                    f"the decoder {self._decoder!r} gave {len(self._decoded):,} frames, where "
+                    f"request.frames has {asked:,}. Have it return those alone."
+                )
             return
         every = self._attempt(list, self._decoded)
         if len(every) != self.info.frames:

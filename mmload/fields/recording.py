@@ -127,6 +127,11 @@ class Recording:
                 f"{request.info.rate:g}."
             )
         first, stop = request.window
+        if stop is not None and len(samples) > stop - first:
+            raise SampleError(
+                f"the decoder {self._decoding.decoder.name!r} gave {len(samples):,} samples for "
+                f"request.window={request.window}. Have it return that window alone."
+            )
         reaches_end = stop is None or first + len(samples) < stop
         return _Decoded(samples, rate, first, request.info, reaches_end)
 

@@ -93,3 +93,40 @@ def test_a_new_modality_gets_the_options_of_its_field(tmp_path):
 def test_a_mistake_in_a_decoder_names_it(mistake):
     with pytest.raises(TypeError, match="Decoder 'painter'"):
         painter(0, **mistake)
+
+
+SOUND, FRAMES = np.zeros((800, 1), np.float32), np.zeros((9, 2, 2, 3), np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("modality", "whole", "field"),
+    [
+        ("audio", (SOUND, 800), mmload.Audio("x", start=0.5, end=0.75)),
+        ("video", FRAMES, mmload.Video("x", frames=2)),
+    ],
+)
+def test_a_decoder_that_ignores_its_request_is_an_error(tmp_path, modality, whole, field):
+    decoder = mmload.Decoder(
+        name="deaf",
+        modality=modality,
+        extensions="x",
+        probe=lambda data: mmload.MediaInfo(frames=800 if modality == "audio" else 9, rate=800),
+        decode=lambda data, request: whole,
+    )
+    with pytest.raises(mmload.SampleError, match=r"'deaf' gave .* request\."):
+        load_all(write_files(tmp_path, {"a.x": "?"}), {"x": field}, plugins=[plugin(decoder)])
+
+
+def test_without_a_frame_rate_a_sound_can_follow_only_the_whole_video(tmp_path):
+    both = plugin(
+        mmload.Decoder(name="v", modality="video", extensions="x", decode=lambda _: FRAMES),
+        mmload.Decoder(name="a", modality="audio", extensions="x", decode=lambda _: (SOUND, 800)),
+    )
+
+    def load(clip):
+        fields = {"v": mmload.Video(frames=2, clip=clip), "a": mmload.Audio(follow="v")}
+        return load_all(write_files(tmp_path, {"a.x": "?"}), fields, plugins=[both])
+
+    assert load("uniform")["a_lengths"].tolist() == [800]
+    with pytest.raises(mmload.SampleError, match="probe return rate="):
+        load("center")
