@@ -42,6 +42,8 @@ class LoaderStats(Stats):
             f"{super().__str__()}\n{self.samples:,} samples in {self.batches:,} batches, "
             f"{self.skipped:,} skipped, {self.dropped:,} dropped"
         )
+        if self.skipped_shards:
+            text += f"; bad shards left out: {self.skipped_shards:,}"
         if not (self.cache_hits or self.memory_misses or self.disk_misses):
             return text
         return (

@@ -98,6 +98,12 @@ def test_a_bad_shard_is_skipped_logged_and_listed(server, tmp_path, spoil, caplo
     assert "1.tar" in caplog.text and "secret" not in caplog.text
 
 
+def test_a_loaders_stats_show_the_skipped_shards(tmp_path):
+    dataset = mmload.Dataset([write_shards(tmp_path) / "0.tar", "9.tar"], on_bad_shard="skip")
+    with mmload.Loader(dataset, {"key": mmload.Key()}) as loader:
+        assert "bad shards left out: 1" in str(loader.stats())
+
+
 def test_a_missing_shard_in_a_list_is_skipped(tmp_path):
     paths = [write_shards(tmp_path) / "0.tar", tmp_path / "9.tar"]
     assert mmload.Dataset(paths, on_bad_shard="skip").skipped_shards == [str(paths[1])]
