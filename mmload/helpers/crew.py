@@ -50,6 +50,9 @@ class Crew:
         """Tell whether all have started. Raises if one could not."""
         return all(helper.ready.done() and helper.ready.result() for helper in self._helpers)
 
+    def has_failed(self) -> bool:
+        return any(helper.has_failed() for helper in self._helpers)
+
     def wait_until_ready(self) -> None:
         for helper in self._helpers:
             helper.ready.result()

@@ -9,8 +9,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import cloudpickle
+
 from mmload.errors import Error
 from mmload.helpers import messages
+from mmload.helpers.settings import Settings
 from mmload.helpers.shared import Borrower, Pinner
 from mmload.helpers.wire import Wire
 from mmload.pipeline.scheduler import Scheduler
@@ -52,6 +55,7 @@ class Link:
         self.ready: concurrent.futures.Future[bool] = concurrent.futures.Future()
         self.pid: int | None = None
         self._wire = wire
+        self._scheduler = scheduler
         self._borrower = Borrower(pinner)
         self._orders: dict[int, Orders] = {}
         self._failure: messages.Carried | None = None
@@ -59,24 +63,26 @@ class Link:
         self._answerers = scheduler.workers("answer", 4)
         scheduler.workers(f"from-helper-{number}", 1).submit(self._receive_all)
 
+    def has_failed(self) -> bool:
+        return self._failure is not None
+
     def begin(self, loop: int, work: bytes, answer: Callable[[Any], Any] | None) -> Orders:
         orders = self._orders[loop] = Orders(answer)
         orders.failure = orders.failure or self._failure
-        self.post(pickle.dumps(messages.Begin(loop, work)))
+        self.post(pickle.dumps(messages.Begin(loop, work, Settings.current())))
         return orders
 
     def submit(self, loop: int, job: Any) -> concurrent.futures.Future[Any]:
-        returned = self._borrower.returned
-        message = messages.Job(
-            loop, messages.sendable(job), [returned.popleft() for _ in range(len(returned))]
-        )
+        pickled = messages.sendable(job, pickler=cloudpickle.Pickler)  # Quicker, for mere data.
+        message = messages.Job(loop, pickled, self._borrower.returned())
         future = self._orders[loop].add()
         self.post(pickle.dumps(message))
         return future
 
     def end(self, loop: int) -> None:
         del self._orders[loop]
-        self.post(pickle.dumps(messages.End(loop)))
+        if not self._scheduler.closed:  # A loop may be collected at exit, when modules are gone.
+            self.post(pickle.dumps(messages.End(loop)))
 
     def post(self, message: bytes) -> None:
         def send() -> None:

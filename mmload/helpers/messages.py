@@ -5,11 +5,11 @@ import itertools
 import math
 import pickle
 import traceback
-from typing import Any, NamedTuple, cast
-
-import cloudpickle
+from typing import Any, NamedTuple
 
 from mmload.errors import Error
+from mmload.helpers.classes import ToHelper, ToParent
+from mmload.helpers.settings import Settings
 
 
 class Begin(NamedTuple):
@@ -17,6 +17,7 @@ class Begin(NamedTuple):
 
     loop: int
     work: bytes
+    settings: Settings
 
 
 class Job(NamedTuple):
@@ -83,7 +84,7 @@ class Carried(NamedTuple):
 def _pickled(error: BaseException) -> bytes:
     for candidate in (error, _Rebuilt(error)):
         try:
-            pickled: bytes = cloudpickle.dumps(candidate)
+            pickled = returnable(candidate)
             if pickle.loads(pickled).args == error.args or candidate is not error:
                 return pickled
         except Exception:  # Its class has a constructor of its own, or it holds a lock, say.
@@ -108,19 +109,26 @@ def _new(kind: type[BaseException], args: tuple[Any, ...]) -> BaseException:
     return error
 
 
-def sendable(value: Any, *, most: float = math.inf) -> bytes:
+class _Bounded(io.BytesIO):
+    def __init__(self, most: float) -> None:
+        self._most = most
+
+    def write(self, data: Any) -> int:
+        if self.tell() + memoryview(data).nbytes > self._most:
+            raise ValueError(f"it has over {self._most:,} bytes")
+        return super().write(data)
+
+
+def returnable(value: Any) -> bytes:
+    """Pickle a value for the parent."""
+    ToParent(file := io.BytesIO()).dump(value)
+    return file.getvalue()
+
+
+def sendable(value: Any, *, most: float = math.inf, pickler: Any = ToHelper) -> bytes:
     """Pickle a value for the helpers, lambdas and the main script's classes included."""
-
-    class Bounded(io.BytesIO):
-        def write(self, data: Any) -> int:
-            if self.tell() + memoryview(data).nbytes > most:
-                raise ValueError(f"it has over {most:,} bytes")
-            return super().write(data)
-
     try:
-        if most == math.inf:
-            return cast(bytes, cloudpickle.dumps(value))
-        cloudpickle.dump(value, file := Bounded())
+        pickler(file := io.BytesIO() if most == math.inf else _Bounded(most)).dump(value)
         return file.getvalue()
     except Exception as error:
         raise Error(

@@ -83,7 +83,8 @@ class Server:
 
     def _handle(self, message: Any) -> None:
         match message:
-            case messages.Begin(loop, work):
+            case messages.Begin(loop, work, settings):
+                settings.adopt()
                 self._jobs[loop] = queue.SimpleQueue()
                 arguments = loop, work, self._jobs[loop]
                 threading.Thread(target=self._run, args=arguments, daemon=True).start()

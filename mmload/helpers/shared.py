@@ -5,6 +5,7 @@ maps it does. A slab is reused only after the parent has let go of every array i
 """
 
 import collections
+import contextlib
 import ctypes
 import io
 import itertools
@@ -15,12 +16,12 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import cloudpickle
 import numpy as np
 import torch
 
 from mmload.device.buffers import Buffers, Memory
 from mmload.errors import Error
+from mmload.helpers.classes import ToParent
 from mmload.helpers.wire import MOST_FILES
 
 _SMALL = 2**16  # Smaller arrays travel in the message.
@@ -128,7 +129,7 @@ class Lender(Buffers):
         return self._place(copy, False)
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _Pickler(ToParent):
     """Replaces large arrays and tensors by their places in slabs."""
 
     def __init__(self, file: io.BytesIO, place: Callable[[Any, bool], Any]) -> None:
@@ -153,20 +154,21 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         is_plain = type(value) is torch.Tensor and value.layout == torch.strided
         if not is_plain or not value.is_cpu or value.requires_grad or value.is_quantized:
             return super().reducer_override(value)
-        if value.dtype == torch.bfloat16:  # NumPy lacks it.
-            return _as_bfloat16, (value.view(torch.int16),)
+        if value.is_floating_point() and value.itemsize <= 2:  # NumPy lacks most of these.
+            bits = value.view(torch.int16 if value.itemsize == 2 else torch.int8)
+            return _viewed_as, (bits, value.dtype)
         return torch.from_numpy, (value.numpy(force=True),)
 
 
-def _as_bfloat16(bits: torch.Tensor) -> torch.Tensor:
-    return bits.view(torch.bfloat16)
+def _viewed_as(bits: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    return bits.view(dtype)
 
 
 class Borrower:
     """The parent's side, for one helper. One thread unpacks, and arrays are let go of on any."""
 
     def __init__(self, pinner: Pinner | None) -> None:
-        self.returned: collections.deque[tuple[int, int]] = collections.deque()
+        self._returned: collections.deque[tuple[int, int]] = collections.deque()
         self._pinner = pinner
         self._slabs: dict[int, Memory] = {}
 
@@ -185,10 +187,18 @@ class Borrower:
             slab, offset, shape, strides, dtype = place
             if slab not in borrowed:
                 borrowed[slab] = np.frombuffer(self._slabs[slab].data, np.uint8)
-                weakref.finalize(borrowed[slab], self.returned.append, (parcel.loan, slab))
+                weakref.finalize(borrowed[slab], self._returned.append, (parcel.loan, slab))
             return np.ndarray(shape, dtype, borrowed[slab], offset, strides)
 
         return _Unpickler(parcel.pickled, array_at).load()
+
+    def returned(self) -> list[tuple[int, int]]:
+        """Take the loans that have ended. Each goes to one caller, on any thread."""
+        loans = []
+        with contextlib.suppress(IndexError):
+            while self._returned:
+                loans.append(self._returned.popleft())
+        return loans
 
     def clear(self) -> None:
         self._slabs.clear()

@@ -13,6 +13,7 @@ class Wire:
     """One end of a socket pair. Any thread may send, and one receives."""
 
     def __init__(self, connection: socket.socket) -> None:
+        connection.setblocking(True)  # Whatever `socket.setdefaulttimeout` says.
         self._socket = connection
         self._sending = threading.Lock()
 

@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterable, Iterator
 from typing import Any
 
 from mmload.helpers.crew import Crew
-from mmload.helpers.messages import sendable
+from mmload.helpers.messages import returnable, sendable
 from mmload.helpers.serving import Parent
 from mmload.loader.assembly import Assembly
 from mmload.loader.recipe import Recipe
@@ -32,7 +32,8 @@ def _assemble(
     drafts: Iterable[Draft],
     parent: Parent,
 ) -> Generator[Any, None, None]:
-    scheduler = parent.kept.setdefault("scheduler", Scheduler(use_one_torch_thread))
+    # Each loop has its own threads: an unfinished one keeps a thread waiting for its next job.
+    scheduler = Scheduler(use_one_torch_thread)
     storage = Storage(recipe.registry, parent.preloaded[0], scheduler)
     assembly = Assembly(
         recipe, _AskingSupplier(parent, keeps_decoded), storage, parent.buffers, threads
@@ -43,7 +44,7 @@ def _assemble(
         for delivery in Run([source, *assembly.stages(ahead=1)], scheduler, meters, stall_warning):
             yield delivery, meters.drained()
     finally:
-        assembly.cancelled.set()
+        scheduler.stop()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,7 +60,7 @@ class _AskingSupplier:
         if self.keeps_decoded:
             bare = [dataclasses.replace(row, values=None, error=None) for row in decoded]
             # Pickled here, so that the parent's cache gets copies, and holds no shared memory.
-            self.parent.ask(sendable((bare, fetched)))
+            self.parent.ask(returnable((bare, fetched)))
 
 
 def work_for_helpers(

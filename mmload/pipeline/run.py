@@ -91,8 +91,12 @@ class Run:
         try:
             return self._queues[-1].take(self._ready.set)
         except Failure as failure:
-            error = failure.error
-        raise error  # Outside the `except`, so that the wrapper stays out of the traceback.
+            # Its traceback will hold the consumer, so nothing here may hold on to the exception:
+            # the cycle would keep a dropped loader running until a full collection.
+            errors, failure.args = [failure.error], ()
+            del failure.error
+        self.cancel()
+        raise errors.pop()  # Outside the `except`, so that the wrapper stays out of the traceback.
 
     async def _run_all(self, stages: Sequence[Stage]) -> None:
         try:

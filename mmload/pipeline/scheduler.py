@@ -108,13 +108,13 @@ class Scheduler:
 
     def close(self) -> None:
         """Cancel all work, and wait a bounded time for the threads to end."""
-        threads = self._stop()
+        threads = self.stop()
         # A finalizer may land on one of our own threads, which the others might be waiting for.
         if threading.current_thread() not in threads:
             _join(threads, _JOIN_SECONDS)
 
-    def _stop(self) -> list[threading.Thread]:
-        """Tell every thread to end. Return them, unless they were told before."""
+    def stop(self) -> list[threading.Thread]:
+        """Close without waiting. Return the threads, unless they were told to end before."""
         with self._lock:
             if self.closed:
                 return []
@@ -200,7 +200,7 @@ def _end_all_threads() -> None:
     So threads still in a job are interrupted, which takes effect at their next line of Python.
     """
     for scheduler in list(_schedulers):
-        scheduler._stop()
+        scheduler.stop()
     _join(list(_ending), 0.05)
     for thread in list(_ending):
         if thread.is_alive() and thread.name != "mmload-loop":

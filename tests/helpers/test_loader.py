@@ -4,15 +4,18 @@ Helpers take seconds to start, so most tests share one loader, and steer it thro
 """
 
 import gc
+import importlib.util
 import logging
 import os
 import signal
+import sys
 import threading
 import time
 
 import psutil
 import pytest
 import torch
+from PIL import ImageFile
 from torchvision.transforms import v2
 
 import mmload
@@ -32,10 +35,13 @@ def make_loader(folder, orders, **options):
             time.sleep(1)
         if order == "die":
             os.kill(os.getpid(), signal.SIGKILL)
+        if callable(order):
+            raise LookupError(order())
         return sample | {
             "pid": os.getpid(),
             "noise": rng.random(),
             "half": torch.ones(9).bfloat16(),
+            "quarter": torch.ones(9).to(torch.float8_e4m3fn),
         }
 
     jitter = v2.Compose([v2.RandomResizedCrop(96), v2.ColorJitter(0.4), lambda image: image + 1])
@@ -126,6 +132,46 @@ def test_an_exception_arrives_as_itself_and_the_helpers_live_on(loader, shared):
     assert len(list(loader)) == len(loader)
 
 
+def test_an_unfinished_loop_does_not_hold_up_the_next(loader):
+    unfinished = iter(loader)
+    next(unfinished)
+    assert len(list(loader)) == len(loader)
+
+
+def called_in_a_helper(shared, function):
+    loader, orders = shared
+    orders["1/4"] = function
+    with pytest.raises(LookupError) as caught:
+        list(loader)
+    return caught.value.args[0]
+
+
+def test_a_class_comes_back_untouched(loader, shared):
+    class Batch:
+        def to(self):
+            pass
+
+    method = Batch.to
+    assert type(called_in_a_helper(shared, Batch)) is Batch
+    assert Batch.to is method
+
+
+def test_helpers_follow_the_scripts_settings(loader, shared, tmp_path, monkeypatch):
+    list(loader)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    settings = called_in_a_helper(shared, lambda: (os.getcwd(), ImageFile.LOAD_TRUNCATED_IMAGES))
+    assert settings == (os.getcwd(), True)
+
+
+def test_a_module_that_no_import_finds_is_sent(loader, shared, tmp_path, monkeypatch):
+    (path := tmp_path / "hidden_away.py").write_text("def answer(): return 42")
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    monkeypatch.setitem(sys.modules, path.stem, module := importlib.util.module_from_spec(spec))
+    spec.loader.exec_module(module)
+    assert called_in_a_helper(shared, module.answer) == 42
+
+
 def test_a_stall_is_logged_in_the_parent(loader, shared, caplog):
     shared[1]["1/4"] = "stall"
     with caplog.at_level(logging.WARNING):
@@ -214,3 +260,32 @@ def test_an_unguarded_script_works_and_its_helpers_die_with_it():
     assert (top, len(pids), result.stderr) == ("top", 2, "")
     psutil.wait_procs([psutil.Process(pid) for pid in helpers_alive(map(int, pids))], timeout=2)
     assert helpers_alive(map(int, pids)) == []
+
+
+def test_helpers_suit_a_script_with_socket_timeouts_prints_and_a_caught_error():
+    result = run_script(
+        """
+        import contextlib, gc, socket, psutil, mmload
+        gc.disable()
+        socket.setdefaulttimeout(0.01)
+        rows = mmload.Dataset([{"n": n} for n in range(8)])
+        fields = {"n": mmload.Value(transform=lambda n: print(n) or 1 / (7 - n))}
+        with contextlib.suppress(ZeroDivisionError):
+            list(mmload.Loader(rows, fields, processes=2, threads=2))
+        assert not psutil.Process().children()
+        """
+    )
+    assert (sorted("".join(result.stdout.split())), result.stderr) == (list("01234567"), "")
+
+
+def test_an_exit_in_mid_loop_is_quiet_and_has_the_scripts_status():
+    result = run_script(
+        """
+        import sys, time, mmload
+        rows = mmload.Dataset([{"n": n} for n in range(8)])
+        fields = {"n": mmload.Value(transform=lambda n: n and time.sleep(60))}
+        next(batches := iter(mmload.Loader(rows, fields, processes=1)))
+        sys.exit(3)
+        """
+    )
+    assert (result.returncode, result.stderr) == (3, "")

@@ -1,0 +1,55 @@
+"""Pickles classes that cannot be imported, such as the main script's, there and back.
+
+They go by value, and come back by number. Coming back by value, a class would have its methods
+replaced by copies, which see the script's globals as they were when it left.
+"""
+
+import functools
+import sys
+import types
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import cloudpickle
+
+_sent: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()  # In the parent.
+_received: weakref.WeakKeyDictionary[type, int] = weakref.WeakKeyDictionary()  # In a helper.
+
+
+class ToHelper(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type | types.FunctionType) and _is_out_of_reach(value.__module__):
+            cloudpickle.register_pickle_by_value(sys.modules[value.__module__])
+        reduced = super().reducer_override(value)
+        if reduced is NotImplemented or not isinstance(value, type):
+            return reduced
+        _sent[id(value)] = value
+        return _receive, (id(value), *reduced[:2]), *reduced[2:]
+
+
+class ToParent(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type) and value in _received:
+            return _original, (_received[value],)
+        return super().reducer_override(value)
+
+
+@functools.cache
+def _is_out_of_reach(module: str) -> bool:
+    """Tell whether a module was loaded from a file that no import finds, as pytest may do."""
+    if not (getattr(sys.modules.get(module), "__file__", None) or "").endswith(".py"):
+        return False
+    package = module.partition(".")[0]
+    finders = [finder for finder in sys.meta_path if hasattr(finder, "find_spec")]
+    return not any(finder.find_spec(package, None) for finder in finders)
+
+
+def _receive(number: int, make: Callable[..., type], arguments: tuple[Any, ...]) -> type:
+    kind = make(*arguments)
+    _received[kind], _sent[number] = number, kind  # So that the helper can load its own pickles.
+    return kind
+
+
+def _original(number: int) -> type:
+    return _sent[number]
