@@ -1,6 +1,7 @@
 """Gives each thread a data set of its own, as a fork would, without copying its data."""
 
 import copy
+import functools
 import io
 import logging
 import mmap
@@ -46,6 +47,8 @@ def own_copy(dataset: Any, *, alone: bool = False) -> Any:
             return value
         if id(value) in copies or depth > _DEEPEST or isinstance(value, _SHARED):
             return copies.get(id(value), value)
+        if isinstance(value, types.MethodType):
+            return types.MethodType(value.__func__, copied(value.__self__, depth + 1))
         if type(value) in (list, tuple, dict):
             items = value.values() if isinstance(value, dict) else value
             if len(value) > _LONGEST_COPIED:
@@ -56,13 +59,35 @@ def own_copy(dataset: Any, *, alone: bool = False) -> Any:
         if not isinstance(attributes := getattr(value, "__dict__", None), dict):
             return value
         # What stays shared is searched all the same: a ZipFile, for one, holds an open file.
-        twin = copies[id(value)] = copy.copy(value) if _is_copied(value) else value
+        twin = copies[id(value)] = _twin(value) if _is_copied(value) else value
         own_attributes = {name: copied(item, depth + 1) for name, item in attributes.items()}
         if twin is not value:
             vars(twin).update(own_attributes)
         return twin
 
     return copied(dataset, 0)
+
+
+def _twin(value: Any) -> Any:
+    """Return an object to copy the attributes into, if possible without running the user's code.
+
+    `copy.copy` recurses without end on a wrapper whose `__getattr__` forwards to what it wraps.
+    """
+    kind: Any = type(value)
+    has_slots = isinstance(object.__getstate__(value), tuple)
+    twin = (
+        copy.copy(value) if has_slots or kind.__new__ is not object.__new__ else kind.__new__(kind)
+    )
+    if hasattr(kind, "__del__"):
+        object.__setattr__(twin, "__class__", _without_finalizer(kind))
+    return twin
+
+
+@functools.cache
+def _without_finalizer(kind: type) -> type:
+    """A copy's `__del__` would close or delete what the original still needs."""
+    body = {"__slots__": (), "__module__": kind.__module__, "__del__": lambda self: None}
+    return type(kind.__name__, (kind,), body)
 
 
 def _is_copied(value: Any) -> bool:

@@ -92,7 +92,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         self.processes = processes
         self.device = checked_device(device)
         self._transfer: Transfer | None = None
-        self._thread_workers: list[Worker] = []
+        self._threads = teams.Threads()
         self._helpers = teams.Helpers()
         self._schedulers: weakref.WeakSet[Scheduler] = weakref.WeakSet()
         weakref.finalize(self, self._helpers.close).atexit = False
@@ -180,13 +180,13 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
                 _log.info("The workers stay on threads. %s", error)
                 self._helpers.close()
                 self.processes = 0
-        if not (self.persistent_workers and self._thread_workers):
-            self._thread_workers = teams.thread_workers(self._work(), self.num_workers)
-        meter = meters.stage("worker", len(self._thread_workers))
-        return teams.on_threads(self._thread_workers, scheduler, meter)
+        workers = self._threads.workers(self._work(), self.num_workers)
+        return teams.on_threads(workers, scheduler, meters.stage("worker", len(workers)))
 
     def _gains_from_helpers(self) -> bool:
-        is_small = not self._is_iterable and len(self.dataset) < _FEWEST_SAMPLES  # type: ignore[arg-type]
+        is_small = False
+        with contextlib.suppress(TypeError, NotImplementedError):  # It may have no length.
+            is_small = not self._is_iterable and len(self.dataset) < _FEWEST_SAMPLES  # type: ignore[arg-type]
         has_cores = min(self.num_workers, usable_cores()) > _MOST_THREADS
         return has_cores and not is_small and can_start_helpers()
 

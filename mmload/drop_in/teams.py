@@ -2,6 +2,7 @@
 
 import logging
 import os
+import threading
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
@@ -25,16 +26,32 @@ class Team(NamedTuple):
     end: Callable[[], None]
 
 
-def thread_workers(work: Work, count: int) -> list[Worker]:
-    try:
-        return [Worker(work, own_copy(work.dataset, alone=count == 1)) for _ in range(count)]
-    except HoldsAPosition as holds:
-        _log.warning(
-            "The data set holds a %s, which threads cannot share, so it gets one worker. Open it "
-            "at first use, and each worker will have its own.",
-            holds,
-        )
-        return thread_workers(work, 1)
+class Threads:
+    """Makes each loop's workers. A pickled copy begins afresh."""
+
+    def __init__(self) -> None:
+        self._workers: list[Worker] = []
+        self._turn = threading.Lock()  # At the data set's open file, which every loop shares.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Threads, ()
+
+    def workers(self, work: Work, count: int) -> list[Worker]:
+        if not (work.is_persistent and self._workers):
+            self._workers = self._new_workers(work, count)
+        return [worker.successor() for worker in self._workers]
+
+    def _new_workers(self, work: Work, count: int) -> list[Worker]:
+        try:
+            return [Worker(work, own_copy(work.dataset)) for _ in range(count)]
+        except HoldsAPosition as holds:
+            if count > 1:
+                _log.warning(
+                    "The data set holds a %s, which threads cannot share, so it gets one worker. "
+                    "Open it at first use, and each worker will have its own.",
+                    holds,
+                )
+            return [Worker(work, own_copy(work.dataset, alone=True), self._turn)]
 
 
 def on_threads(workers: list[Worker], scheduler: Scheduler, meter: Meter) -> Team:
@@ -50,14 +67,19 @@ def on_threads(workers: list[Worker], scheduler: Scheduler, meter: Meter) -> Tea
 
 
 class Helpers:
-    """Keeps a crew for as long as the work that it was started with stays the same."""
+    """Keeps a crew for as long as it lives, and the work that it began with stays the same."""
 
     def __init__(self) -> None:
         self._scheduler = Scheduler()
+        self._crew: Crew
         self._started: tuple[int, int, int] | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Helpers, ()
+
     def team(self, pickled_work: bytes, count: int, pinner: Pinner | None) -> Team:
-        if self._started != (started := (os.getpid(), hash(pickled_work), count)):
+        started = os.getpid(), hash(pickled_work), count
+        if self._started != started or self._crew.has_failed():
             self.close()
             self._scheduler, self._started = Scheduler(), started
             self._crew = self._scheduler.resource(

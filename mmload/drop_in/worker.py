@@ -1,9 +1,11 @@
 """One worker of a `DataLoader`. It is the same on a thread and in a helper."""
 
 import contextlib
+import copy
 import enum
 import itertools
 import random
+import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -51,14 +53,26 @@ class Fetch(NamedTuple):
 
 
 class Worker:
-    """Does jobs in order, on one thread."""
+    """Does one loop's jobs in order, on one thread.
 
-    def __init__(self, work: Work, dataset: Any) -> None:
+    Workers that share a data set share a `turn`: an abandoned loop may still be in its last job.
+    """
+
+    def __init__(self, work: Work, dataset: Any, turn: "threading.Lock | None" = None) -> None:
         self._work = work
         self._dataset = dataset
-        self._is_initialised = False
+        self._turn = turn or threading.Lock()
+        self._initialised = threading.Event()
+
+    def successor(self) -> "Worker":
+        """Return a worker for another loop, on the same data set, which stays initialised."""
+        return copy.copy(self)
 
     def __call__(self, job: Start | Fetch) -> Any:
+        with self._turn:
+            return self._do(job)
+
+    def _do(self, job: Start | Fetch) -> Any:
         if isinstance(job, Start):
             return self._begin(job)
         with SeededTorch(derive(self._start.seed, job.number)):
@@ -70,10 +84,10 @@ class Worker:
     def _begin(self, start: Start) -> NoBatch:
         self._start = start
         self._items: Iterator[Any] = itertools.chain.from_iterable([self._dataset])
-        if self._work.init and start.workers and not self._is_initialised:
+        if self._work.init and start.workers and not self._initialised.is_set():
             with self._identified():
                 self._work.init(start.worker)
-        self._is_initialised = True
+        self._initialised.set()
         return NoBatch.STARTED
 
     def _identified(self) -> contextlib.AbstractContextManager[None]:
@@ -107,8 +121,9 @@ def _sample(dataset: Any, index: Any) -> Any:
 def in_a_helper(jobs: Iterable[Start | Fetch], parent: Parent) -> Generator[Any, None, None]:
     work: Work = parent.preloaded
     if not (work.is_persistent and "worker" in parent.kept):
-        parent.kept["worker"] = Worker(work, own_copy(work.dataset, alone=True))
-    worker = parent.kept["worker"]
+        turn = parent.kept.setdefault("turn", threading.Lock())
+        parent.kept["worker"] = Worker(work, own_copy(work.dataset, alone=True), turn)
+    worker = parent.kept["worker"].successor()
     for job in jobs:
         if isinstance(job, Start):  # This process's global generators are the worker's alone.
             random.seed(job.seed + job.worker)

@@ -1,5 +1,6 @@
 """`mmload.DataLoader` behaves as torch's does."""
 
+import gc
 import os
 import threading
 import time
@@ -168,6 +169,71 @@ def test_helpers_give_the_same_batches():
     (got, pids), (expected, _) = load(processes=2), load(num_workers=2, processes=0)
     torch.testing.assert_close(got, expected, rtol=0, atol=0)
     assert len(pids - {os.getpid()}) == 2
+
+
+def test_helpers_keep_their_own_place_in_a_file_and_start_again_after_a_death(tmp_path):
+    class Reopening(data.Dataset):
+        def __init__(self, path):
+            self.path, self.file = path, path.open("rb", buffering=0)
+
+        def __reduce__(self):
+            return type(self), (self.path,)
+
+        def __getitem__(self, index):
+            if index < 0:
+                os._exit(1)
+            self.file.seek(index)
+            time.sleep(0.002)
+            return self.file.read(1)[0]
+
+    (path := tmp_path / "bytes").write_bytes(bytes(range(40)))
+    indices = [-1]
+    with mmload.DataLoader(Reopening(path), None, sampler=indices, processes=2) as loader:
+        with pytest.raises(mmload.Error, match="died"):
+            list(loader)
+        indices[:] = range(40)
+        assert list(loader) == indices
+
+
+def test_a_wrapper_that_forwards_attributes_can_be_copied():
+    class Wrapper(Lambda):
+        def __getattr__(self, name):
+            return getattr(self.function, name)
+
+    assert list(mmload.DataLoader(Wrapper(int, 3), None, num_workers=2)) == [0, 1, 2]
+
+
+def test_a_workers_copy_does_not_clean_up_for_the_original():
+    ended = []
+
+    class Tidy(Lambda):
+        def __del__(self):
+            ended.append(True)
+
+    list(mmload.DataLoader(dataset := Tidy(int), num_workers=2))
+    gc.collect()
+    assert (ended, dataset[1]) == ([], 1)
+
+
+def test_a_stored_method_reads_through_its_workers_own_handle(tmp_path):
+    (path := tmp_path / "bytes").write_bytes(bytes(range(40)))
+    dataset = Lambda(Seeking(path, lazily=True).__getitem__, 40)
+    assert list(mmload.DataLoader(dataset, None, num_workers=3)) == list(range(40))
+
+
+def test_loops_over_persistent_workers_keep_their_own_places():
+    loader = mmload.DataLoader(Sharded(), None, persistent_workers=True)
+    assert list(zip(loader, loader, strict=True)) == [(n, n) for n in range(23)]
+
+
+def test_loops_take_turns_at_one_handle(tmp_path):
+    (path := tmp_path / "bytes").write_bytes(bytes(range(40)))
+    loader = mmload.DataLoader(Seeking(path, lazily=False), None, num_workers=2)
+    assert list(zip(loader, loader, strict=True)) == [(n, n) for n in range(40)]
+
+
+def test_a_data_set_needs_no_length_beside_a_sampler():
+    assert list(mmload.DataLoader(Lambda(int, None), None, sampler=[2, 1])) == [2, 1]
 
 
 def test_device():
