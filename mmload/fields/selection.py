@@ -97,9 +97,14 @@ class Selector:
             raise DatasetError(
                 f"{shown(record.place or 'rows')}: sample {record.key!r} has several parts that "
                 f"field {field!r} could read: {listed(candidates)}. Name one, as in "
-                f"{self.kind}({candidates[0]!r}), or take all with many=True.{_dots_hint(record)}"
+                f"{self._call(candidates[0])}, or take all with many=True.{_dots_hint(record)}"
             )
         return candidates
+
+    def _call(self, source: str) -> str:
+        """Return how the user would write this field with another source."""
+        modality = f"{self.modality!r}, " if self.kind == "Field" else ""
+        return f"{self.kind}({modality}{source!r})"
 
     def _candidates(self, record: Record, registry: Registry) -> list[str]:
         if self.usual_names:
@@ -162,9 +167,9 @@ class Selector:
             wanted = f"{self.modality or 'such'} part"
         candidates = self._candidates(record, registry)
         if candidates and self.modality:
-            remedy = f"Try {self.kind}({candidates[0]!r})."
+            remedy = f"Try {self._call(candidates[0])}."
         else:
-            remedy = f"Name the part, as in {self.kind}('name'), or pass optional=True."
+            remedy = f"Name the part, as in {self._call('name')}, or pass optional=True."
         return f"there is no {wanted} (it has: {has}). {remedy}{_dots_hint(record)}"
 
 
@@ -199,8 +204,8 @@ def _modalities(name: str, cell: Any, registry: Registry) -> set[str]:
 
 
 def _dots_hint(record: Record) -> str:
-    dotted = (n for n, part in record.parts.items() if isinstance(part, Location) and "." in n)
-    if (name := next(dotted, None)) is None:
+    files = (n for n, x in record.parts.items() if record.holds_files or isinstance(x, Location))
+    if (name := next((name for name in files if "." in name), None)) is None:
         return ""
-    whole = f"{record.key}.{name}"
-    return f' If {whole!r} is meant as a sample of its own, pass key="last_dot" to Dataset.'
+    whole, source = f"{record.key}.{name}", "Stream" if record.holds_files else "Dataset"
+    return f' If {whole!r} is meant as a sample of its own, pass key="last_dot" to {source}.'

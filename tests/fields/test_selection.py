@@ -65,6 +65,11 @@ def test_a_missing_part_lists_those_present_and_suggests_one(pick):
         pick(mmload.Image("jpg"), {"png": jpeg(), "txt": "a"})
 
 
+def test_the_suggestion_for_a_plugins_field_keeps_its_modality(pick):
+    with pytest.raises(mmload.SampleError, match=r"Field\('image', 'png'\)"):
+        pick(mmload.Field("image", "jpg"), {"png": jpeg()})
+
+
 def test_dots_in_names_suggest_last_dot(pick):
     with pytest.raises(mmload.SampleError, match='key="last_dot"'):
         pick(mmload.Image("jpg"), {"1.jpg": jpeg()})

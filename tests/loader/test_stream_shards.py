@@ -224,3 +224,12 @@ def test_closing_ends_a_loop_whose_server_stalls(load, tmp_path, fault):
         with when_logged(loader.close), pytest.raises(mmload.Error, match="closed"):
             epoch(loader)
         assert threads.end()
+
+
+def test_dots_in_names_suggest_last_dot(tmp_path):
+    stream = mmload.Stream(write_tar(tmp_path / "a.tar", {"cat.0.jpg": jpeg()}))
+    with (
+        mmload.Loader(stream, {"image": mmload.Image("jpg")}) as loader,
+        pytest.raises(mmload.SampleError, match='key="last_dot" to Stream'),
+    ):
+        next(iter(loader))
