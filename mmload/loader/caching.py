@@ -1,6 +1,7 @@
 """Joins one loader to a `Cache`."""
 
 import contextlib
+import logging
 from collections.abc import Sequence, Sized
 
 from mmload.cache.cache import Cache
@@ -8,12 +9,16 @@ from mmload.cache.counts import Counts
 from mmload.cache.fetching import DiskFetcher
 from mmload.cache.names import Names, digest
 from mmload.dataset.kept_indexes import cache_folder
+from mmload.dataset.stream.shards import Shards
+from mmload.dataset.stream.stream import Stream
 from mmload.loader.feed import Feed
 from mmload.loader.recall import Recall
 from mmload.loader.recipe import Recipe
 from mmload.loader.work import Row
 from mmload.storage.merging import Location
 from mmload.storage.storage import Fetched, Storage
+
+_log = logging.getLogger("mmload")
 
 
 class Caching:
@@ -42,6 +47,11 @@ class Caching:
             self.memory = Recall(cache._memory, recipe, plugins, names, self._memory_counts)
         if cache and (disk := cache._disk_in(cache_folder())):
             self.disk = DiskFetcher(disk, storage, names, self._disk_counts)
+            if _streams_remote_shards(data, storage):
+                _log.warning(
+                    "The disk cache does not hold a Stream's shards, so every pass fetches them "
+                    "again. To fetch them once, use an mmload.Dataset."
+                )
 
     @property
     def is_on(self) -> bool:
@@ -89,3 +99,9 @@ class Caching:
                 files = (each for each in first.parts.values() if isinstance(each, Location))
                 about = [first.key, *map(self._names.of, (Location(first.root), *files))]
         return digest((self._length, about)).hex()
+
+
+def _streams_remote_shards(data: object, storage: Storage) -> bool:
+    if not (isinstance(data, Stream) and isinstance(data._source, Shards)):
+        return False
+    return not all(storage.is_local(shard.url) for shard in data._source.entries)

@@ -237,3 +237,9 @@ def test_a_full_disk_warns_once(shard, folder, caplog):
         return batches == expected and len(warnings_in(caplog)) == 1
 
     assert status_of(forked(run)) == 0
+
+
+def test_a_stream_is_told_that_its_shards_are_not_kept(shard, folder, caplog):
+    cache = mmload.Cache(disk="1MB", directory=folder)
+    with mmload.Loader(mmload.Stream(shard), {"key": mmload.Key()}, cache=cache):
+        assert "does not hold a Stream's shards" in caplog.text
