@@ -27,7 +27,9 @@ def table_of(source: Any, root: str, key: str | None) -> RowTable:
     if not len(source):
         raise DatasetError("The Hugging Face data set is empty: it has no rows.")
     classes = getattr(source.features.get("label"), "names", ())
-    table = RowTable(_NamedLabels(source, classes) if classes else source, root, key)
+    if classes and source.format["type"] != "custom":  # A `with_transform` may renumber them.
+        source = _NamedLabels(source, classes)
+    table = RowTable(source, root, key)
     table.classes = classes
     return table
 
