@@ -69,7 +69,9 @@ class Assembly:
         draft = draft.taken()
         frame = Frame(draft, self._layouts, self._buffers)
         numbers = range(len(frame.rows))
-        size = min(-(-len(numbers) // self._threads), _LARGEST_CHUNK)
+        # No batch follows an epoch's last to keep the threads busy, so they share it more finely.
+        shares = self._threads * (4 if draft.step.after.step == 0 else 1)
+        size = min(-(-len(numbers) // shares), _LARGEST_CHUNK)
         chunks = []
         for start in numbers[::size]:
             wanted = [each for row in frame.rows[start : start + size] for each in row.locations()]
