@@ -92,6 +92,8 @@ _NEEDS_TORCH = {
 if not TYPE_CHECKING:  # Hidden from type checkers, which would otherwise accept any name.
 
     def __getattr__(name: str) -> object:
+        if name == "testing":
+            return importlib.import_module("mmload.testing")
         if name not in _NEEDS_TORCH:
             raise AttributeError(f"module 'mmload' has no attribute {name!r}")
         return getattr(importlib.import_module(f"mmload.{_NEEDS_TORCH[name]}"), name)

@@ -30,6 +30,10 @@ def test_each_public_name_exists_and_is_documented(name):
     assert getattr(mmload, name).__doc__
 
 
+def test_the_testing_kit_needs_no_import_of_its_own():
+    assert run_script("import mmload; mmload.testing.s3_server").returncode == 0
+
+
 def test_an_unknown_name_is_an_attribute_error():
     assert not hasattr(mmload, "Picture")
 

@@ -41,7 +41,7 @@ class LocalAdapter(mmload.Adapter):
                 raise FileNotFoundError(errno.ENOENT, "Not a regular file", url)
             if version not in (None, _version(status)):
                 raise mmload.StorageError(
-                    f"{url!r} has changed since it was indexed. Make the Dataset again."
+                    f"{url!r} has changed since it was found. Open the data again."
                 )
             wanted = (status.st_size if stop is None else stop) - start
             data = os.pread(file, wanted, start)

@@ -1,7 +1,10 @@
 """libsndfile, for its fast MP3 decoder and for rare formats such as NIST SPHERE."""
 
+import contextlib
 import functools
 import io
+import os
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +20,7 @@ class _Reader(NamedTuple):
 
     def read(self, data: bytes, first: int, stop: int | None) -> Samples:
         stop = self.frames if stop is None else min(stop, self.frames)
-        with _file_type()(io.BytesIO(data)) as file:
+        with _opened(data) as file:
             if first >= stop:
                 return silence(0, file.channels)
             return _read(file, stop)[first:]  # Some of these formats cannot seek.
@@ -26,7 +29,7 @@ class _Reader(NamedTuple):
 def probe(data: bytes) -> mmload.MediaInfo | None:
     if not data.startswith(_MAGIC):
         return None
-    with _file_type()(io.BytesIO(data)) as file:
+    with _opened(data) as file:
         return mmload.MediaInfo(
             frames=file.frames,
             rate=file.samplerate,
@@ -47,10 +50,23 @@ def is_installed() -> bool:
 def read_start(data: bytes, frames: int) -> Samples | None:
     """Return up to so many samples, or `None` if libsndfile cannot read them."""
     try:
-        with _file_type()(io.BytesIO(data)) as file:
+        with _opened(data) as file:
             return _read(file, frames)
     except RuntimeError:
         return None
+
+
+@contextlib.contextmanager
+def _opened(data: bytes) -> Iterator[Any]:
+    """Prefer a file in memory: from a Python object, each read of an MP3 frame takes the GIL."""
+    with contextlib.ExitStack() as ending:
+        source: Any = io.BytesIO(data)
+        if hasattr(os, "memfd_create"):
+            memory = ending.enter_context(open(os.memfd_create("mmload-sound"), "wb"))
+            memory.write(data)
+            memory.seek(0)
+            source = os.dup(memory.fileno())  # libsndfile closes it, also if it cannot read it.
+        yield ending.enter_context(_file_type()(source))
 
 
 def _read(file: Any, frames: int) -> Samples:
