@@ -1,7 +1,9 @@
 """Fetches remote bytes through the disk cache."""
 
+import contextlib
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Sequence
 
 from mmload.cache.counts import Counts
 from mmload.cache.disk import Disk
@@ -11,6 +13,7 @@ from mmload.storage.merging import Location
 from mmload.storage.storage import Fetched, Storage
 
 _UNVERSIONED_SECONDS = 24 * 3600  # Nothing tells us when such a file changes.
+_BLOCK = 2**20
 _THREADS = 2  # One has the database while the other checks what it read.
 
 
@@ -42,6 +45,29 @@ class DiskFetcher:
         await call_on(workers, self._keep, keys, fetched)
         return held | fetched
 
+    async def pieces(self, file: Location) -> AsyncGenerator[bytes, None]:
+        """Do what `Storage.pieces` does, holding the file in blocks. A short one is its last.
+
+        The server may have no ranges, so a file that is only partly held is fetched from its start.
+        """
+        workers = self._storage.scheduler.workers("cache", _THREADS)
+        name = self._names.of(file)
+        for held in itertools.count():
+            key = digest((name, "block", held))
+            if (block := (await call_on(workers, self._disk.get, [key])).get(key)) is None:
+                break
+            self._counts.add(1, 0)
+            yield block
+            if len(block) < _BLOCK:
+                return
+        async with contextlib.aclosing(_in_blocks(self._storage.pieces(file))) as blocks:
+            async for number, block in blocks:
+                if number >= held:
+                    self._counts.add(0, 1)
+                    items = {digest((name, "block", number)): block}
+                    await call_on(workers, self._disk.put, items, self._horizon, math.inf)
+                    yield block
+
     def _look_up(self, locations: Sequence[Location]) -> tuple[dict[Location, bytes], Fetched]:
         # A range of a shard with no version could be matched with another version's index.
         keys = {
@@ -62,3 +88,28 @@ class DiskFetcher:
             }
             if items:
                 self._disk.put(items, self._horizon, lifetime)
+
+
+class CachedStorage(Storage):
+    """A storage whose remote files, where they have a version, are streamed through the cache."""
+
+    def __init__(self, storage: Storage, fetcher: DiskFetcher) -> None:
+        super().__init__(storage.registry, storage.access, storage.scheduler)
+        self._fetcher = fetcher
+
+    def pieces(self, location: Location) -> AsyncGenerator[bytes, None]:
+        is_kept = location.version is not None and not self.is_local(location.url)
+        return self._fetcher.pieces(location) if is_kept else super().pieces(location)
+
+
+async def _in_blocks(
+    pieces: AsyncGenerator[bytes, None],
+) -> AsyncGenerator[tuple[int, bytes], None]:
+    numbers, pending = itertools.count(), bytearray()
+    async with contextlib.aclosing(pieces):
+        async for piece in pieces:
+            pending += piece
+            while len(pending) >= _BLOCK:
+                yield next(numbers), bytes(pending[:_BLOCK])
+                del pending[:_BLOCK]
+    yield next(numbers), bytes(pending)

@@ -1,24 +1,20 @@
 """Joins one loader to a `Cache`."""
 
 import contextlib
-import logging
 from collections.abc import Sequence, Sized
 
 from mmload.cache.cache import Cache
 from mmload.cache.counts import Counts
-from mmload.cache.fetching import DiskFetcher
+from mmload.cache.fetching import CachedStorage, DiskFetcher
 from mmload.cache.names import Names, digest
 from mmload.dataset.kept_indexes import cache_folder
-from mmload.dataset.stream.shards import Shards
-from mmload.dataset.stream.stream import Stream
 from mmload.loader.feed import Feed
 from mmload.loader.recall import Recall
 from mmload.loader.recipe import Recipe
+from mmload.loader.shard_feed import ShardFeed
 from mmload.loader.work import Row
 from mmload.storage.merging import Location
 from mmload.storage.storage import Fetched, Storage
-
-_log = logging.getLogger("mmload")
 
 
 class Caching:
@@ -40,6 +36,7 @@ class Caching:
         self._length = len(data) if isinstance(data, Sized) else None
         self._longest_loop = 0
         self._data_name = ""
+        self._streams_remotely = False
         self.memory: Recall | None = None
         self.disk: DiskFetcher | None = None
         if cache and cache._memory:
@@ -47,11 +44,8 @@ class Caching:
             self.memory = Recall(cache._memory, recipe, plugins, names, self._memory_counts)
         if cache and (disk := cache._disk_in(cache_folder())):
             self.disk = DiskFetcher(disk, storage, names, self._disk_counts)
-            if _streams_remote_shards(data, storage):
-                _log.warning(
-                    "The disk cache does not hold a Stream's shards, so every pass fetches them "
-                    "again. To fetch them once, use an mmload.Dataset."
-                )
+            if isinstance(feed, ShardFeed):
+                self._streams_remotely = feed.read_through(CachedStorage(storage, self.disk))
 
     @property
     def is_on(self) -> bool:
@@ -75,7 +69,7 @@ class Caching:
         if self.memory:
             self.memory.advance(*progress)
             self.memory.look_up(rows)
-        if self.disk and any(self._remote(row) for row in rows):
+        if self.disk and (self._streams_remotely or any(map(self._remote, rows))):
             self.disk.advance(*progress)
 
     def fetch_now(self, row: Row) -> Fetched:
@@ -99,9 +93,3 @@ class Caching:
                 files = (each for each in first.parts.values() if isinstance(each, Location))
                 about = [first.key, *map(self._names.of, (Location(first.root), *files))]
         return digest((self._length, about)).hex()
-
-
-def _streams_remote_shards(data: object, storage: Storage) -> bool:
-    if not (isinstance(data, Stream) and isinstance(data._source, Shards)):
-        return False
-    return not all(storage.is_local(shard.url) for shard in data._source.entries)

@@ -41,6 +41,11 @@ class ShardFeed(StreamFeed):
         self._parked: deque[Cursor] = deque(maxlen=1)  # Where the last epoch stopped.
         self._dropped = 0
 
+    def read_through(self, storage: Storage) -> bool:
+        """Read the shards through this storage from now on. Return whether any is remote."""
+        self._storage = storage
+        return not all(storage.is_local(shard.url) for shard in self._shards.entries)
+
     def start_of(self, epoch: int) -> Place:
         leg = self._leg()
         if (steps := self._batching.steps_per_epoch) is None:

@@ -12,6 +12,7 @@ import pytest
 
 import mmload
 from tests.cache.epochs import PART, epochs, loader_of
+from tests.making import write_tar
 
 FIXTURE = Path(__file__).with_name("bytes-1.sqlite")
 
@@ -239,7 +240,18 @@ def test_a_full_disk_warns_once(shard, folder, caplog):
     assert status_of(forked(run)) == 0
 
 
-def test_a_stream_is_told_that_its_shards_are_not_kept(shard, folder, caplog):
-    cache = mmload.Cache(disk="1MB", directory=folder)
-    with mmload.Loader(mmload.Stream(shard), {"key": mmload.Key()}, cache=cache):
-        assert "does not hold a Stream's shards" in caplog.text
+@pytest.mark.parametrize(("size", "refetched"), [("9MB", []), ("2MB", ["GET"])])
+def test_a_streams_shard_is_held_whole_or_fetched_again(
+    http_server, tmp_path, folder, size, refetched
+):
+    members = {f"{number}.bin": bytes([number]) * 500_000 for number in range(5)}
+    write_tar(tmp_path / "a.tar", members)
+    server = http_server(tmp_path, ranges=False)
+    cache = mmload.Cache(disk=size, directory=folder)
+    stream = mmload.Stream(f"{server.url}/a.tar")
+    with mmload.Loader(stream, {"bin": mmload.Bytes()}, batch_size=5, cache=cache) as loader:
+        first = list(loader)
+        server.clear()
+        assert list(loader) == first == [{"bin": list(members.values())}]
+        assert [request.method for request in server.requests] == refetched
+        assert loader.stats().disk_hits
