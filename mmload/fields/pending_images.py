@@ -32,8 +32,12 @@ def suits_nvjpeg(data: bytes, info: MediaInfo) -> bool:
     """Tell whether a JPEG is ordinary and ends properly. nvJPEG would not notice a cut."""
     size = info.height.to_bytes(2) + info.width.to_bytes(2)
     frame = data.find(b"\x08" + size + bytes([info.channels])) - 4
+    adobe = data.find(b"\xff\xee\x00\x0eAdobe", 0, max(frame, 0))
+    # nvJPEG takes any three channels for YCbCr, also where the file says that they are RGB.
+    is_rgb = data.startswith(b"R", frame + 10) or (adobe > 0 and data[adobe + 15] == 0)
     return (
-        data.endswith(b"\xff\xd9")
+        not (is_rgb and info.channels == 3)
+        and data.endswith(b"\xff\xd9")
         and info.channels in (1, 3)
         and 0 < info.height * info.width <= _LARGEST_PICTURE
         and frame > 0

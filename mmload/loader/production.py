@@ -35,7 +35,7 @@ _log = logging.getLogger("mmload")
 _SAMPLES_LOCATED = 256  # Remote files are asked for once they are located, which hides latency.
 _MOST_BATCHES_LOCATED = 64
 _BATCHES_AHEAD = 2
-_WORTH_HELPERS = 2.0  # Seconds of decoding. Helpers take about as long to start.
+_WORTH_HELPERS = 2.0  # Seconds of reading and decoding. Helpers take about as long to start.
 
 
 class Production:
@@ -165,7 +165,7 @@ class Production:
             return self._pickled_work()
         try:
             if self._crew_started_in != os.getpid():
-                if self.meters.busy("decode") < _WORTH_HELPERS:
+                if self.meters.busy("read") + self.meters.busy("decode") < _WORTH_HELPERS:
                     return None
                 self._crew()
             return self._pickled_work() if self._crew().is_ready() else None
