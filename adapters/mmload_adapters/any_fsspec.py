@@ -90,7 +90,7 @@ class FsspecAdapter(mmload.Adapter):
             # No read can be tied to a version. If it holds after the read, it held during it.
             if version is not None and (await self.stat(url)).version != version:
                 raise mmload.StorageError(
-                    f"{url} has changed since it was indexed. Make the Dataset again."
+                    f"{url} has changed since it was found. Open the data again."
                 )
             if len(data) > max(0, last - first):
                 raise io.UnsupportedOperation("the file system ignores requests for a range")

@@ -120,4 +120,4 @@ def _unpack(packed: bytes, encoding: str) -> bytes:
 
 
 def _changed(url: str) -> mmload.StorageError:
-    return mmload.StorageError(f"{url} has changed since it was indexed. Make the Dataset again.")
+    return mmload.StorageError(f"{url} has changed since it was found. Open the data again.")

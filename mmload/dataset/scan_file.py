@@ -1,11 +1,11 @@
 """A remote shard as a file object, for a scan that walks its headers."""
 
 import concurrent.futures
-import io
 from typing import Any
 
-from mmload.errors import Error, SampleError, shown
+from mmload.errors import Error, SampleError
 from mmload.plugin.adapter import Entry
+from mmload.storage.file import StoredFile
 from mmload.storage.merging import Location
 from mmload.storage.storage import Storage
 
@@ -14,31 +14,17 @@ _MOST_AHEAD = 8  # Blocks.
 _LONGEST_STEP = 4  # Blocks. Past this, a round trip costs less than the bytes in between.
 
 
-class ScanFile(io.RawIOBase):
+class ScanFile(StoredFile):
     """Fetches blocks ahead while the reads lie close together, and leaps over large members.
 
     It is for one thread at a time. Closing it cancels the requests that are left.
     """
 
     def __init__(self, storage: Storage, shard: Entry) -> None:
-        self.name = shown(shard.url)
-        self._storage = storage
-        self._shard = shard
-        self._size = shard.size or 0
-        self._position = 0
+        super().__init__(storage, shard)
         self._blocks: dict[int, concurrent.futures.Future[bytes | SampleError]] = {}
         self._current: int | None = None
         self._ahead = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
 
     def readinto(self, buffer: Any) -> int:
         if self._position >= self._size:
@@ -71,7 +57,7 @@ class ScanFile(io.RawIOBase):
             if each not in self._blocks:
                 start, stop = each * _BLOCK, min((each + 1) * _BLOCK, self._size)
                 read = self._storage.read(
-                    Location(self._shard.url, start, stop, self._shard.version)
+                    Location(self._entry.url, start, stop, self._entry.version)
                 )
                 self._blocks[each] = self._storage.scheduler.spawn(read)
 

@@ -4,6 +4,7 @@ import functools
 import importlib.metadata
 import inspect
 import sys
+import types
 import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -49,6 +50,13 @@ class _Import(NamedTuple):
         return importlib.import_module, (self.name,)
 
 
+def _sendable(module: types.ModuleType) -> object:
+    """A module goes by name. One that another process cannot import goes as its hooks."""
+    if module.__name__ != "__main__" and sys.modules.get(module.__name__) is module:
+        return _Import(module.__name__)
+    return types.SimpleNamespace(**{h: getattr(module, h) for h in _RETURNS if hasattr(module, h)})
+
+
 class Registry:
     """The installed plugins, and those given as `plugins=`. It is read-only, so thread-safe.
 
@@ -72,7 +80,7 @@ class Registry:
             self._add(item)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        plugins = [_Import(p.__name__) if inspect.ismodule(p) else p for p in self.plugins]
+        plugins = [_sendable(p) if inspect.ismodule(p) else p for p in self.plugins]
         return Registry, (plugins,)
 
     def _add(self, item: Any) -> None:

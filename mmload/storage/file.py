@@ -27,14 +27,15 @@ def open_file(storage: Storage, entry: Entry) -> BinaryIO:
     return io.BufferedReader(_RangedFile(storage, entry), buffer)
 
 
-class _RangedFile(io.RawIOBase):
+class StoredFile(io.RawIOBase):
+    """A position in a file of known size. Subclasses say how its bytes are read."""
+
     def __init__(self, storage: Storage, entry: Entry) -> None:
         self.name = shown(entry.url)
         self._storage = storage
         self._entry = entry
         self._size = entry.size or 0
         self._position = 0
-        self._whole: bytes | None = None
 
     def readable(self) -> bool:
         return True
@@ -45,6 +46,10 @@ class _RangedFile(io.RawIOBase):
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         self._position = offset + (0, self._position, self._size)[whence]
         return self._position
+
+
+class _RangedFile(StoredFile):
+    _whole: bytes | None = None
 
     def readall(self) -> bytes:
         location = Location(self._entry.url, self._position, None, self._entry.version)
