@@ -8,9 +8,8 @@ from mmload.loader.finishing import Finishing
 from mmload.pipeline.cores import usable_cores
 
 _MOST_THREADS_HERE = 12  # Past this, they lose more to the GIL than they gain.
-_THREADS_FOR_A_GIL = (
-    4  # What one GIL feeds with little waiting, when the work is nearly all native.
-)
+_FEWEST_CORES = 5  # On fewer, one GIL feeds them all.
+_THREADS_FOR_A_GIL = 3  # What one GIL feeds with little waiting, if the work is nearly all native.
 
 
 class Staffing(NamedTuple):
@@ -40,8 +39,8 @@ def staffing(threads: object, processes: object, finishing: Finishing, *, caches
         raise ValueError("Helper processes need Linux. Pass processes=0.")
     if processes == "auto" and can_start_helpers() and not caches:  # Hits would have to travel.
         each = 1 if runs_python or decodes_on_gpu else _THREADS_FOR_A_GIL
-        if min(total, cores) >= 2 * each and cores > _THREADS_FOR_A_GIL:
-            helpers = min(total, cores) // each
+        if min(total, cores) >= 2 * each and cores >= _FEWEST_CORES:
+            helpers = -(-min(total, cores) // each)
     if not helpers:
         return Staffing(here)
     return Staffing(here, helpers, max(1, round(total / helpers)), processes == "auto")
