@@ -7,11 +7,8 @@ from tempfile import mkdtemp
 from typing import Literal
 
 # mmload imports these on first use. The peers have theirs imported before the clock starts.
-import PIL.Image  # noqa: F401
-import simplejpeg  # noqa: F401
-import torch  # noqa: F401
-
-import mmload
+import mmload.loader.loader
+import mmload_plugins.image  # noqa: F401
 from benchmarks.images.workload import MEAN, SIZE, STD, Batch, ImageWorkload
 
 
