@@ -79,13 +79,17 @@ class Helpers:
 
     def team(self, pickled_work: bytes, count: int, pinner: Pinner | None) -> Team:
         started = os.getpid(), hash(pickled_work), count
-        if self._started != started or self._crew.has_failed():
+        if self._started != started or self._crew.has_lost_one():
             self.close()
             self._scheduler, self._started = Scheduler(), started
             self._crew = self._scheduler.resource(
                 Crew, lambda: Crew(count, self._scheduler, pickled_work, pinner)
             )
-        self._crew.wait_until_ready()
+        try:
+            self._crew.wait_until_ready()
+        except Exception:
+            self.close()
+            raise
         shift = self._crew.shift(sendable(in_a_helper))
         return Team(count, lambda job: shift.call(job, job.worker), shift.end)
 

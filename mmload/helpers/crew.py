@@ -50,8 +50,9 @@ class Crew:
         """Tell whether all have started. Raises if one could not."""
         return all(helper.ready.done() and helper.ready.result() for helper in self._helpers)
 
-    def has_failed(self) -> bool:
-        return any(helper.has_failed() for helper in self._helpers)
+    def has_lost_one(self) -> bool:
+        """Tell whether a helper has ended that had started well."""
+        return any(helper.pid and helper.has_failed() for helper in self._helpers)
 
     def wait_until_ready(self) -> None:
         for helper in self._helpers:

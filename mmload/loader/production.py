@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import logging
-import os
 from collections.abc import Callable, Generator
 
 import torch
@@ -65,7 +64,6 @@ class Production:
         self._transfer: Transfer | None = None
         self._buffers = Buffers()
         self._next_supply = self._new_supply()
-        self._crew_started_in: int | None = None
 
     def deliveries(self, place: Place) -> Deliveries:
         """Yield the rest of an epoch."""
@@ -86,12 +84,11 @@ class Production:
     def _in_the_caller(self, place: Place) -> Deliveries:
         supply = self._new_supply()
         assembly = Assembly(self._finishing.recipe, supply, self._storage, self._buffers, threads=0)
+        finish = self._finisher(supply) if self._transfer else lambda delivery: delivery
         try:
             for draft in (each for w in self._feed.windows(place) for each in supply.locate(w)):
                 with one_torch_thread():
-                    delivery = assembly.make_now(supply.fetch_now(draft))
-                    if self._transfer:
-                        delivery = self._finisher(supply)(delivery)
+                    delivery = finish(assembly.make_now(supply.fetch_now(draft)))
                 yield delivery
         finally:
             supply.cancel()
@@ -107,7 +104,13 @@ class Production:
                         place = delivery.step.after
                         break
         if work:
-            yield from self._run(place, work)
+            crew = self._crew()
+            try:
+                yield from self._run(place, work)
+            except Exception:
+                if crew.has_lost_one():  # Now that the user knows, the next loop gets new helpers.
+                    self._storage.scheduler.discard(Crew)
+                raise
 
     def _run(self, place: Place, work: bytes | None) -> Deliveries:
         supply, self._next_supply = self._next_supply, self._new_supply()
@@ -164,10 +167,8 @@ class Production:
         if not staffing.is_optional:
             return self._pickled_work()
         try:
-            if self._crew_started_in != os.getpid():
-                if self.meters.busy("read") + self.meters.busy("decode") < _WORTH_HELPERS:
-                    return None
-                self._crew()
+            if self.meters.busy("read") + self.meters.busy("decode") < _WORTH_HELPERS:
+                return None
             return self._pickled_work() if self._crew().is_ready() else None
         except Error as error:
             _log.info("The loader stays on threads. %s", error)
@@ -180,10 +181,9 @@ class Production:
 
     def _crew(self) -> Crew:
         def start() -> Crew:
-            # Loading the recipe once first proves that it can be, and imports what it needs.
+            # Loading the recipe before any work proves that it can be, and imports what it needs.
             preloaded = sendable((self._storage.access, self._finishing.recipe))
             pinner = self._transfer.pin if self._transfer else None
-            self._crew_started_in = os.getpid()
             return Crew(self._staffing.helpers, scheduler, preloaded, pinner)
 
         scheduler = self._storage.scheduler

@@ -106,6 +106,13 @@ class Scheduler:
             resource: R = self._resources[key]
             return resource
 
+    def discard(self, key: Hashable) -> None:
+        """Close the resource kept under `key`, so that the next use makes a new one."""
+        with self._lock:
+            resource = None if self.closed else self._resources.pop(key, None)
+        if resource:
+            self.wait_for(resource.close())
+
     def close(self) -> None:
         """Cancel all work, and wait a bounded time for the threads to end."""
         threads = self.stop()

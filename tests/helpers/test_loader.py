@@ -200,7 +200,7 @@ def test_shared_memory_is_reused(loader):
     assert max(slabs() for _ in range(3)) < 50
 
 
-def test_a_dead_helper_is_an_error_and_closing_ends_the_rest(folder):
+def test_a_dead_helper_is_an_error_and_the_next_loop_has_new_ones(folder):
     threads = threading.active_count()
     with make_loader(folder, orders := {}, processes=2) as loader:
         batches = list(loader)
@@ -208,6 +208,8 @@ def test_a_dead_helper_is_an_error_and_closing_ends_the_rest(folder):
         orders["1/4"] = "die"
         with pytest.raises(mmload.Error, match=r"Helper process \d+ died"):
             list(loader)
+        orders.clear()
+        assert not pids_in([next(iter(loader))]) & pids_in(batches)
     psutil.wait_procs([psutil.Process(pid) for pid in helpers_alive(pids_in(batches))], timeout=2)
     assert helpers_alive(pids_in(batches)) == []
     assert threading.active_count() <= threads
