@@ -40,6 +40,7 @@ def torchrun(ranks, module, folder, *arguments):
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
         "HF_HUB_OFFLINE": "1",
         "MMLOAD_CACHE_DIR": str(folder / "cache"),
+        "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "examples")]),
     }
     log = folder / "output.txt"
     with log.open("w") as file:

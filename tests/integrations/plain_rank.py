@@ -5,7 +5,7 @@ import signal
 import sys
 from pathlib import Path
 
-from examples import with_torchrun
+from examples import classify_images
 from tests.integrations.spying import recording
 
 
@@ -17,4 +17,12 @@ if __name__ == "__main__":
     folder, run, *steps = sys.argv[1:]
     stop_after = int(steps[0]) if steps and os.environ["RANK"] == "1" else None
     with recording(Path(folder, run), stop_after, die):
-        with_torchrun.main(f"{folder}/data", f"{folder}/output", epochs=2, save_every=2)
+        classify_images.main(
+            f"{folder}/data",
+            f"{folder}/validation",
+            Path(folder, "output"),
+            epochs=2,
+            batch_size=4,
+            classes=100,
+            save_every=2,
+        )

@@ -16,6 +16,7 @@ STEPS_LEFT = 5  # 61 - 2 * 3 * 4 samples, in steps of 2 * 4.
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("torchrun")
     write_shards(folder / "data", SHARDS, CORRUPT)
+    write_shards(folder / "validation", (4,), corrupt=(0, 1))
     status, output = torchrun(3, "plain_rank", folder, "killed", str(KILLED_AFTER))
     assert status != 0 and "SIGKILL" in output, output
     status, output = torchrun(2, "plain_rank", folder, "resumed")

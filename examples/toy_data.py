@@ -1,0 +1,104 @@
+"""Small data sets that a model learns in seconds, for the examples to run on when given none.
+
+Each function writes the same files every time, and returns the source to pass to `Dataset`. Sound
+and video libraries are imported where they are used, so that an example needs only its own extras.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import webdataset
+from PIL import Image, ImageDraw
+
+COLOURS = ("red", "lime", "blue", "yellow")
+SHAPES = ("disc", "ring", "bar")
+BACKGROUNDS = ("black", "grey", "white")
+PITCHES = {"low": 250, "middle": 900, "high": 3000}
+RATE = 16000
+
+
+def class_folders(folder: Path) -> tuple[str, str]:
+    """Write `train/red_disc/0.jpg` and so on, and return the training and validation folders."""
+    rng = np.random.default_rng(0)
+    for split, count in {"train": 32, "val": 7}.items():
+        for colour in COLOURS:
+            for shape in SHAPES:
+                (place := folder / split / f"{colour}_{shape}").mkdir(parents=True, exist_ok=True)
+                for number in range(count):
+                    _picture(colour, shape, "black", rng).save(place / f"{number}.jpg")
+    return str(folder / "train"), str(folder / "val")
+
+
+def captioned_shards(folder: Path) -> str:
+    """Write WebDataset shards of pictures with captions such as "a red disc on grey"."""
+    rng = np.random.default_rng(0)
+    with webdataset.ShardWriter(str(folder / "train-%03d.tar"), maxcount=128, verbose=0) as shards:
+        for number in range(512):
+            colour, shape, background = map(rng.choice, (COLOURS, SHAPES, BACKGROUNDS))
+            picture = _picture(colour, shape, background, rng)
+            caption = f"a {colour} {shape} on {background}"
+            shards.write({"__key__": f"{number:06}", "jpg": picture, "txt": caption})
+    return str(folder)
+
+
+def whistled_manifest(folder: Path) -> str:
+    """Write sentences of one to five words, each "spoken" as a tone, and their manifest."""
+    import soundfile
+
+    rng = np.random.default_rng(0)
+    with (folder / "train.jsonl").open("w") as manifest:
+        for number in range(48):
+            words = rng.choice(list(PITCHES), rng.integers(1, 6))
+            tones = [_tone(PITCHES[word], rng.uniform(0.15, 0.25)) for word in words]
+            sound = np.concatenate([np.pad(tone, RATE // 20) for tone in tones])
+            soundfile.write(folder / f"{number}.flac", sound, RATE)
+            row = {"path": f"{number}.flac", "text": " ".join(words), "duration": len(sound) / RATE}
+            print(json.dumps(row), file=manifest)
+    return manifest.name
+
+
+def blinking_videos(folder: Path) -> str:
+    """Write class folders of videos, in which a lamp blinks at random and a tone comes and goes.
+
+    The tone sounds while the lamp is lit in `in_step`, and while it is dark in `out_of_step`. So
+    neither the picture nor the sound tells the class alone, nor do the two from different moments.
+    """
+    rng = np.random.default_rng(0)
+    for name, in_step in {"in_step": True, "out_of_step": False}.items():
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        for number in range(40):
+            lit = rng.permutation(12).repeat(2) < 6  # Three seconds, at eight frames a second.
+            lamp = _picture("yellow", "disc", "black", rng)
+            frames = [lamp if on else Image.new("RGB", lamp.size) for on in lit]
+            sound = _tone(rng.uniform(400, 800), 3) * (lit == in_step).repeat(RATE // 8)
+            _write_video(folder / name / f"{number}.mp4", frames, sound)
+    return str(folder)
+
+
+def _picture(colour: str, shape: str, background: str, rng: np.random.Generator) -> Image.Image:
+    picture = Image.new("RGB", (64, 64), background)
+    pen = ImageDraw.Draw(picture)
+    x, y, radius = rng.integers(24, 40), rng.integers(24, 40), rng.integers(15, 22)
+    if shape == "bar":
+        pen.line((x - radius, y, x + radius, y), colour, width=8)
+    else:
+        pen.circle((x, y), radius, colour if shape == "disc" else None, colour, width=4)
+    return picture
+
+
+def _tone(pitch: float, seconds: float) -> np.ndarray:
+    return 0.5 * np.sin(2 * np.pi * pitch * np.arange(seconds * RATE) / RATE, dtype=np.float32)
+
+
+def _write_video(path: Path, frames: list[Image.Image], sound: np.ndarray) -> None:
+    import av
+
+    with av.open(path, "w") as file:
+        video = file.add_stream("libx264", 8, {"preset": "ultrafast"}, width=64, height=64)
+        audio = file.add_stream("aac", RATE, {"aac_coder": "fast"}, layout="mono")
+        for frame in frames:
+            file.mux(video.encode(av.VideoFrame.from_image(frame)))
+        track = av.AudioFrame.from_ndarray(sound[None], "fltp", "mono")
+        track.sample_rate, track.pts = RATE, 0
+        file.mux(video.encode() + audio.encode(track) + audio.encode())
