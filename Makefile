@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint peers gpu
+.PHONY: demo test lint docs peers gpu
 
 demo: $(VENV)/.installed
 	$(BIN)/mmload demo
@@ -15,6 +15,9 @@ lint: $(VENV)/.dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.docs-installed
+	$(BIN)/mkdocs build --strict
 
 # The tests that need a GPU, then the GPU benchmark on the photos in the folder PHOTOS.
 gpu: $(VENV)/.dev-installed
@@ -33,4 +36,8 @@ $(VENV)/.installed: pyproject.toml
 
 $(VENV)/.dev-installed: $(VENV)/.installed
 	$(BIN)/pip install --quiet --editable ".[all]" --group dev
+	touch $@
+
+$(VENV)/.docs-installed: $(VENV)/.installed
+	$(BIN)/pip install --quiet --group docs
 	touch $@

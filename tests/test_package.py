@@ -19,6 +19,10 @@ HEAVY = {
     *("PIL", "simplejpeg", "av", "soundfile", "soxr"),
     *("aiohttp", "fsspec", "s3fs", "botocore", "pyarrow"),
 }
+OPTIONAL = {
+    *("av", "soundfile", "soxr", "torchaudio", "torchcodec"),
+    *("aiobotocore", "botocore", "s3fs", "pyarrow", "moto", "pytest"),
+}
 
 
 def test_the_public_names_are_these():
@@ -42,3 +46,17 @@ def test_importing_and_running_a_pipeline_needs_no_heavy_library():
     result = run_script("import sys, mmload; list(mmload.Pipeline([1])); print(*sys.modules)")
     assert HEAVY & set(result.stdout.split()) == set()
     assert result.returncode == 0
+
+
+def test_the_demo_needs_no_extra_and_names_those_that_it_lacks():
+    script = """
+        import sys
+        sys.modules.update(dict.fromkeys(sys.argv[1:]))
+        from mmload.cli import app
+        app(["demo"])
+    """
+    result = run_script(script, *OPTIONAL)
+    assert result.returncode == 0, result.stderr
+    assert "uint8 (8, 3, 224, 224)" in result.stdout
+    assert "caption" in result.stdout
+    assert 'pip install ".[video,audio]"' in result.stdout

@@ -62,8 +62,10 @@ class Image(BaseField):
         resize: The short side before a centre or random crop. By default it just covers `size`.
         scale, ratio: The range of a random box's share of the area, and of its width over height.
         flip: Mirror half of the pictures, or a share from 0 to 1.
+        interpolation: `"bilinear"`, `"bicubic"`, `"lanczos"` or `"nearest"`.
         fill: The level of padding.
-        mode: `"P"` is for masks: the stored values, resized by nearest neighbour.
+        mode: `"RGB"`, `"L"`, `"RGBA"`, or `"P"` for masks: the stored values, resized by nearest
+            neighbour.
         exif: Turn pictures upright by their stored orientation.
         max_pixels: A larger picture is a `SampleError`, before it is decoded.
         background: What shows through transparency. `None` drops the alpha channel.
