@@ -7,11 +7,11 @@ from typing import Any
 
 from mmload import options
 from mmload.device.transfer import Device, Transfer, checked_device, transfer_to
+from mmload.pipeline.meters import Meters
 from mmload.pipeline.queue import END
 from mmload.pipeline.run import Run
 from mmload.pipeline.scheduler import Scheduler
 from mmload.pipeline.stages import Source
-from mmload.pipeline.stats import Meters
 
 
 def prefetch(batches: Iterable[Any], device: Device, *, ahead: int = 2) -> "_Prefetched":

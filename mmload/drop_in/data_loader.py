@@ -18,12 +18,12 @@ from mmload.errors import Error
 from mmload.helpers.crew import can_start_helpers
 from mmload.helpers.messages import sendable
 from mmload.loader.torch_threads import use_one_torch_thread
-from mmload.pipeline.cores import usable_cores
+from mmload.pipeline.machine import usable_cores
+from mmload.pipeline.meters import Meters
 from mmload.pipeline.queue import END
 from mmload.pipeline.run import Run
 from mmload.pipeline.scheduler import Scheduler
 from mmload.pipeline.stages import Map, Source
-from mmload.pipeline.stats import Meters
 
 _log = logging.getLogger("mmload")
 
@@ -181,7 +181,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
                 self._helpers.close()
                 self.processes = 0
         workers = self._threads.workers(self._work(), self.num_workers)
-        return teams.on_threads(workers, scheduler, meters.stage("worker", len(workers)))
+        return teams.on_threads(workers, scheduler, meters.stage("worker"))
 
     def _gains_from_helpers(self) -> bool:
         is_small = False

@@ -11,9 +11,9 @@ from mmload.drop_in.worker import Fetch, Start, Work, Worker, in_a_helper
 from mmload.helpers.crew import Crew
 from mmload.helpers.messages import sendable
 from mmload.helpers.shared import Pinner
+from mmload.pipeline.meters import Meter
 from mmload.pipeline.queue import Failure
 from mmload.pipeline.scheduler import Scheduler, call_on
-from mmload.pipeline.stats import Meter
 
 _log = logging.getLogger("mmload")
 

@@ -9,6 +9,7 @@ from mmload.device.buffers import Buffers
 from mmload.errors import Error, giving_up
 from mmload.loader import collating, rows
 from mmload.loader.recipe import Recipe
+from mmload.loader.staffing import Threads
 from mmload.loader.work import Chunk, Delivery, Draft, Frame, Row
 from mmload.order.plan import Pick
 from mmload.pipeline.queue import NOTHING
@@ -16,7 +17,6 @@ from mmload.pipeline.stages import FlatMap, Map, Stage
 from mmload.storage.storage import Fetched, Storage
 
 _LARGEST_CHUNK = 32
-_READS_AT_ONCE = 4  # Chunks. More than one keeps a cold or networked disk busy.
 
 
 class Supplier(Protocol):
@@ -31,46 +31,52 @@ class Assembly:
     """The work of one loop. Any thread may call a stage, each with its own chunk or frame."""
 
     def __init__(
-        self, recipe: Recipe, supplier: Supplier, storage: Storage, buffers: Buffers, threads: int
+        self, recipe: Recipe, supplier: Supplier, storage: Storage, buffers: Buffers
     ) -> None:
         self.cancelled = threading.Event()
         self._recipe = recipe
         self._supplier = supplier
         self._storage = storage
         self._buffers = buffers
-        self._threads = max(1, threads)
         self._layouts = recipe.layouts()
 
-    def stages(self, *, ahead: int) -> list[Stage]:
+    def stages(self, threads: Threads, *, ahead: int) -> list[Stage]:
         """Return the stages from drafts to deliveries, `ahead` of which may be kept ready."""
-        threads = self._threads
+
+        async def share(draft: Draft) -> list[Chunk]:
+            return self._chunks(draft, threads.decoding_now)
+
         return [
-            FlatMap(name="share", function=self._share, buffer=0, is_measured=False),
+            FlatMap(name="share", function=share, buffer=0, is_measured=False),
             Map(
                 name="read",
                 function=self._read,
-                concurrency=min(threads + 1, _READS_AT_ONCE),
+                concurrency=threads.reading,
+                tuner=threads.read_tuner,
                 buffer=0,
             ),
-            Map(name="decode", function=self._decode, concurrency=threads, buffer=threads),
+            Map(
+                name="decode",
+                function=self._decode,
+                concurrency=threads.decoding,
+                tuner=threads.decode_tuner,
+                buffer=threads.decoding,
+            ),
             Map(name="gather", function=_whole_frame, buffer=0, is_measured=False),
             Map(name="collate", function=self._collate, buffer=ahead - 1),
         ]
 
     def make_now(self, draft: Draft) -> Delivery:
         """Take a draft through the stages on the calling thread."""
-        chunks = [self._decode(self._read(chunk)) for chunk in self._chunks(draft)]
+        chunks = [self._decode(self._read(chunk)) for chunk in self._chunks(draft, 1)]
         return self._collate(chunks[0].frame)
 
-    async def _share(self, draft: Draft) -> list[Chunk]:
-        return self._chunks(draft)
-
-    def _chunks(self, draft: Draft) -> list[Chunk]:
+    def _chunks(self, draft: Draft, threads: int) -> list[Chunk]:
         draft = draft.taken()
         frame = Frame(draft, self._layouts, self._buffers)
         numbers = range(len(frame.rows))
         # No batch follows an epoch's last to keep the threads busy, so they share it more finely.
-        shares = self._threads * (4 if draft.step.after.step == 0 else 1)
+        shares = threads * (4 if draft.step.after.step == 0 else 1)
         size = min(-(-len(numbers) // shares), _LARGEST_CHUNK)
         chunks = []
         for start in numbers[::size]:

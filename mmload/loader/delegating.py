@@ -3,48 +3,73 @@
 import dataclasses
 import functools
 import pickle
+from collections import defaultdict, deque
 from collections.abc import Generator, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from mmload.helpers.crew import Crew
 from mmload.helpers.messages import returnable, sendable
 from mmload.helpers.serving import Parent
 from mmload.loader.assembly import Assembly
 from mmload.loader.recipe import Recipe
+from mmload.loader.staffing import Staffing, Threads
 from mmload.loader.supply import Supply
 from mmload.loader.torch_threads import use_one_torch_thread
-from mmload.loader.work import Delivery, Draft, Row
+from mmload.loader.work import Delivery, Draft, Row, samples_in
 from mmload.order.plan import Pick, Step
+from mmload.pipeline.meters import Meters, Work
 from mmload.pipeline.run import Run
 from mmload.pipeline.scheduler import Scheduler
 from mmload.pipeline.stages import Map, Source, Stage
-from mmload.pipeline.stats import Meters
+from mmload.pipeline.tracing import Span
 from mmload.storage.storage import Fetched, Storage
 
 _JOBS_EACH = 2  # So that a helper's threads have the next batch to turn to.
 
 
+class _Report(NamedTuple):
+    """What a helper's stages have done since its last batch."""
+
+    stages: dict[str, tuple[int, Work]]
+    spans: list[Span]
+
+
 def _assemble(
     recipe: Recipe,
-    threads: int,
+    staffing: Staffing,
     keeps_decoded: bool,
     stall_warning: float | None,
     drafts: Iterable[Draft],
     parent: Parent,
-) -> Generator[Any, None, None]:
+) -> Generator[tuple[Delivery, _Report], None, None]:
     # Each loop has its own threads: an unfinished one keeps a thread waiting for its next job.
     scheduler = Scheduler(use_one_torch_thread)
     storage = Storage(recipe.registry, parent.preloaded[0], scheduler)
-    assembly = Assembly(
-        recipe, _AskingSupplier(parent, keeps_decoded), storage, parent.buffers, threads
+    assembly = Assembly(recipe, _AskingSupplier(parent, keeps_decoded), storage, parent.buffers)
+    count = staffing.threads_each
+    threads = parent.kept.setdefault(
+        "threads", Threads(count, is_tuned=staffing.is_tuned, cores=count)
     )
-    meters = Meters()
     source = Source(name="jobs", items=drafts, buffer=0, is_measured=False)
+    meters = Meters(weigh=samples_in)
+    reports = _reports(meters, meters.tracer.start())
     try:
-        for delivery in Run([source, *assembly.stages(ahead=1)], scheduler, meters, stall_warning):
-            yield delivery, meters.drained()
+        run = Run([source, *assembly.stages(threads, ahead=1)], scheduler, meters, stall_warning)
+        for delivery in run:
+            yield delivery, next(reports)
     finally:
         scheduler.stop()
+
+
+def _reports(meters: Meters, spans: deque[Span]) -> Iterator[_Report]:
+    told: dict[str, Work] = defaultdict(Work)
+    while True:
+        stages = {}
+        for name, meter in meters.stages.items():
+            work = meter.work()
+            stages[name], told[name] = (meter.concurrency, work - told[name]), work
+        taken = [spans.popleft() for _ in range(len(spans))]
+        yield _Report(stages, [span for span in taken if span[0] in stages])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,11 +89,11 @@ class _AskingSupplier:
 
 
 def work_for_helpers(
-    recipe: Recipe, threads: int, supply: Supply, stall_warning: float | None
+    recipe: Recipe, staffing: Staffing, supply: Supply, stall_warning: float | None
 ) -> bytes:
     """Return a loop's work as it is now, so that helpers see changes made between loops."""
     return sendable(
-        functools.partial(_assemble, recipe, threads, supply.keeps_decoded, stall_warning)
+        functools.partial(_assemble, recipe, staffing, supply.keeps_decoded, stall_warning)
     )
 
 
@@ -97,13 +122,17 @@ class Delegation:
         job.step = Step([], step.seed, step.after)  # A stream's steps hold whole samples.
         self._picks |= {pick: pick for pick in step.picks}
         try:
-            (batch, _, *counts), work_done = await self._shift.call(job)
+            (batch, _, *counts), report = await self._shift.call(job)
         finally:
             for pick in step.picks:
                 self._picks.pop(pick, None)
                 self._searches.pop(pick, None)
-        for name, (concurrency, items, busy) in work_done.items():
-            self._meters.stage(name, concurrency * self._helpers).count(items, busy)
+        for name, (concurrency, work) in report.stages.items():
+            meter = self._meters.stage(name)
+            meter.change(concurrency=concurrency * self._helpers)
+            meter.add(work)
+        for span in report.spans:  # All processes of a machine read the same clock.
+            self._meters.tracer.record(*span)
         return Delivery(batch, step, *counts)
 
     def _answer(self, question: Pick | bytes) -> Any:

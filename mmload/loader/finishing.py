@@ -7,6 +7,7 @@ from typing import Any
 from mmload.device.transfer import Transfer
 from mmload.errors import SampleError
 from mmload.fields import on_device
+from mmload.fields.image import Image
 from mmload.loader.recipe import Recipe
 from mmload.loader.work import Delivery
 from mmload.order.plan import Step
@@ -18,11 +19,14 @@ class Finishing:
     Attributes:
         recipe: The host's part.
         careful_recipe: The same, with every picture decoded on the host.
+        decodes, could_decode: Whether the device decodes pictures, or else could be asked to.
     """
 
     def __init__(self, recipe: Recipe, *, on_cuda: bool) -> None:
         self.recipe = self.careful_recipe = recipe
         self.decodes = any(map(on_device.decodes_on_gpu, recipe.fields.values()))
+        has_images = any(isinstance(field, Image) for field in recipe.fields.values())
+        self.could_decode = on_cuda and has_images and not self.decodes
         self._finishers: dict[str, on_device.Finisher] = {}
         self._batch_transform = None
         if self.decodes and not on_cuda:

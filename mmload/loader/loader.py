@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import logging
+import os
 import warnings
 import weakref
 from collections.abc import Callable, Generator, Iterable, Mapping
@@ -29,6 +31,8 @@ from mmload.loader.torch_threads import use_one_torch_thread
 from mmload.pipeline.scheduler import Scheduler
 from mmload.plugin.registry import Registry
 
+_log = logging.getLogger("mmload")
+
 
 class Loader:
     """Batches of a data set: each `for` loop is one epoch, and each batch a plain dict.
@@ -47,7 +51,8 @@ class Loader:
         steps_per_epoch: Make an epoch this long. The next goes on where it stopped in the data.
         rank, world_size: By default those of `torch.distributed`, or else `RANK` and `WORLD_SIZE`.
             Each rank gets its own samples, in batches of `batch_size`, in as many steps as any.
-        threads: How many decode at once. `0` does all the work in the caller, for debuggers.
+        threads: How many decode at once. `"auto"` starts at one for each core, and takes more or
+            fewer as long as that pays. `0` does all the work in the caller, for debuggers.
         processes: Move the threads into this many helper processes, off the training loop's GIL.
             `"auto"` does so once it pays, where there are more cores than one GIL can feed.
         device: Where batches are copied ahead of use. `"cuda"` is the caller's current GPU.
@@ -226,6 +231,7 @@ class Loader:
                 self._position.advance(loop, place := delivery.step.after)
                 if place.epoch != start.epoch:
                     deliveries.close()
+                    self._log_stats(start.epoch)
                     yield delivery.batch
                     return
                 yield delivery.batch
@@ -235,12 +241,17 @@ class Loader:
             warnings.warn(f"This epoch has no batch: {self!r}.", stacklevel=2)
         self._tally.dropped += self._feed.dropped_at(place)
         self._position.advance(loop, self._feed.start_of(start.epoch + 1))
+        self._log_stats(start.epoch)
 
     def stats(self) -> LoaderStats:
-        """Return counts and each stage's work, over all loops so far."""
+        """Return counts, each stage's work and advice, over all loops so far. Print it."""
         counts: dict[str, Any] = vars(self._tally) | self._caching.counts()
         counts["skipped_shards"] = len(self._dataset.skipped_shards)
-        return LoaderStats(**vars(self._production.meters.snapshot()), **counts)
+        return LoaderStats(**vars(self._production.stats()), **counts)
+
+    def trace(self, path: str | os.PathLike[str]) -> contextlib.AbstractContextManager[None]:
+        """Record each stage's work inside a `with` block, and save it as a file for Perfetto."""
+        return self._production.meters.tracer.saving(path)
 
     def close(self) -> None:
         """Cancel all work and end the threads and helpers within two seconds. Batches stay."""
@@ -260,6 +271,10 @@ class Loader:
     def _check_open(self) -> None:
         if self._scheduler.closed:
             raise Error("The loader is closed. Make a new one.")
+
+    def _log_stats(self, epoch: int) -> None:
+        if _log.isEnabledFor(logging.INFO):
+            _log.info("Epoch %d has ended. So far:\n%s", epoch, self.stats())
 
     def _warn_of_stand_ins(self) -> None:
         if not self._stand_ins_are_marked:

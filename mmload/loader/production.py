@@ -1,6 +1,7 @@
 """Makes a loader's batches: in the caller, on threads, or in helper processes."""
 
 import contextlib
+import dataclasses
 import functools
 import logging
 from collections.abc import Callable, Generator
@@ -12,19 +13,21 @@ from mmload.device.transfer import Transfer, transfer_to
 from mmload.errors import Error
 from mmload.helpers.crew import Crew
 from mmload.helpers.messages import sendable
+from mmload.loader.advice import NO_THREADS, remedy
 from mmload.loader.assembly import Assembly
 from mmload.loader.caching import Caching
 from mmload.loader.delegating import Delegation, work_for_helpers
 from mmload.loader.feed import Batching, Feed
 from mmload.loader.finishing import Finishing
-from mmload.loader.staffing import Staffing
+from mmload.loader.staffing import Staffing, Threads
 from mmload.loader.supply import Supply
 from mmload.loader.torch_threads import one_torch_thread
-from mmload.loader.work import Delivery
+from mmload.loader.work import Delivery, samples_in
 from mmload.order.plan import Place, Step
+from mmload.pipeline.meters import Meters
 from mmload.pipeline.run import Run
 from mmload.pipeline.stages import FlatMap, Map, Source, Stage
-from mmload.pipeline.stats import Meters
+from mmload.pipeline.stats import Stats
 from mmload.storage.storage import Storage
 
 Deliveries = Generator[Delivery, None, None]
@@ -52,13 +55,14 @@ class Production:
         device: torch.device | None,
         stall_warning: float | None,
     ) -> None:
-        self.meters = Meters()
+        self.meters = Meters(weigh=samples_in)
         self._finishing = finishing
         self._feed = feed
         self._batching = batching
         self._storage = storage
         self._caching = caching
         self._staffing = staffing
+        self._threads = Threads(staffing.threads, is_tuned=staffing.is_tuned)
         self._device = device
         self._stall_warning = stall_warning
         self._transfer: Transfer | None = None
@@ -77,13 +81,18 @@ class Production:
                     self._transfer.receive(delivery.batch)
                 yield delivery
 
+    def stats(self) -> Stats:
+        circumstances = self._finishing, self._staffing, self._caching
+        stats = self.meters.snapshot(functools.partial(remedy, *circumstances))
+        return stats if self._staffing.threads else dataclasses.replace(stats, advice=NO_THREADS)
+
     def close(self) -> None:
         self._storage.scheduler.close()
         self._buffers.clear()
 
     def _in_the_caller(self, place: Place) -> Deliveries:
         supply = self._new_supply()
-        assembly = Assembly(self._finishing.recipe, supply, self._storage, self._buffers, threads=0)
+        assembly = Assembly(self._finishing.recipe, supply, self._storage, self._buffers)
         finish = self._finisher(supply) if self._transfer else lambda delivery: delivery
         try:
             for draft in (each for w in self._feed.windows(place) for each in supply.locate(w)):
@@ -101,6 +110,7 @@ class Production:
                 for delivery in on_threads:
                     yield delivery
                     if self._feed.can_jump and (work := self._work_for_helpers()):
+                        _log.info("The loader moves to %d helpers.", self._staffing.helpers)
                         place = delivery.step.after
                         break
         if work:
@@ -134,10 +144,11 @@ class Production:
                 ending.callback(delegation.end)
                 stages += delegation.stages()
             else:
-                recipe, threads = self._finishing.recipe, self._staffing.threads
-                assembly = Assembly(recipe, supply, self._storage, self._buffers, threads)
+                assembly = Assembly(self._finishing.recipe, supply, self._storage, self._buffers)
                 ending.callback(assembly.cancelled.set)
-                stages += assembly.stages(ahead=1 if self._transfer else _BATCHES_AHEAD)
+                stages += assembly.stages(
+                    self._threads, ahead=1 if self._transfer else _BATCHES_AHEAD
+                )
             if self._transfer:
                 # nvJPEG keeps its thread busy, so a second one works on the next batch.
                 count = 1 + self._finishing.decodes
@@ -151,7 +162,7 @@ class Production:
 
     def _finisher(self, supply: Supply) -> Callable[[Delivery], Delivery]:
         recipe = self._finishing.careful_recipe
-        careful = Assembly(recipe, supply, self._storage, self._buffers, threads=0)
+        careful = Assembly(recipe, supply, self._storage, self._buffers)
 
         def remake(step: Step) -> Delivery:
             return careful.make_now(supply.fetch_now(*supply.locate([step])))
@@ -167,17 +178,18 @@ class Production:
         if not staffing.is_optional:
             return self._pickled_work()
         try:
-            if self.meters.busy("read") + self.meters.busy("decode") < _WORTH_HELPERS:
+            local = [self.meters.stages.get(name) for name in ("read", "decode")]
+            if sum(meter.work().took for meter in local if meter) < _WORTH_HELPERS:
                 return None
             return self._pickled_work() if self._crew().is_ready() else None
         except Error as error:
             _log.info("The loader stays on threads. %s", error)
-            self._staffing = Staffing(staffing.threads)
+            self._staffing = staffing._replace(helpers=0)
             return None
 
     def _pickled_work(self) -> bytes:
-        recipe, threads = self._finishing.recipe, self._staffing.threads_each
-        return work_for_helpers(recipe, threads, self._next_supply, self._stall_warning)
+        recipe = self._finishing.recipe
+        return work_for_helpers(recipe, self._staffing, self._next_supply, self._stall_warning)
 
     def _crew(self) -> Crew:
         def start() -> Crew:

@@ -44,6 +44,11 @@ class Recipe:
         }
         return inputs | dict(sorted(self.fields.items(), key=lambda item: bool(item[1]._follows)))
 
+    @property
+    def runs_python(self) -> bool:
+        """Whether the user's code runs on each sample."""
+        return bool(self.transform or any(field._transform for field in self.fields.values()))
+
     def layouts(self) -> dict[str, Layout]:
         """Return the layouts of the fields that are written straight into the batch."""
         if self.transform or self.collate:  # The user's code gets whole samples first.

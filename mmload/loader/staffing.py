@@ -5,21 +5,44 @@ from typing import NamedTuple
 from mmload import options
 from mmload.helpers.crew import can_start_helpers
 from mmload.loader.finishing import Finishing
-from mmload.pipeline.cores import usable_cores
+from mmload.pipeline.machine import usable_cores
+from mmload.pipeline.tuning import Tuner
 
 _MOST_THREADS_HERE = 12  # Past this, they lose more to the GIL than they gain.
 _FEWEST_CORES = 5  # On fewer, one GIL feeds them all.
 _THREADS_FOR_A_GIL = 3  # What one GIL feeds with little waiting, if the work is nearly all native.
+_READS_AT_ONCE = 4  # Chunks. More than one keeps a cold or networked disk busy.
+_MOST_WAITING = 64  # Threads in one process, where they wait on disks or in the user's code.
+
+
+class Threads:
+    """How many chunks one process reads and decodes at once. It lasts from loop to loop.
+
+    Attributes:
+        reading, decoding: The numbers to start from.
+    """
+
+    def __init__(self, count: int, *, is_tuned: bool, cores: int | None = None) -> None:
+        self.decoding = count
+        self.reading = min(count + 1, _READS_AT_ONCE)
+        self.decode_tuner = Tuner(count, _MOST_WAITING, cores) if is_tuned else None
+        self.read_tuner = Tuner(self.reading, _MOST_WAITING, cores) if is_tuned else None
+
+    @property
+    def decoding_now(self) -> int:
+        return self.decode_tuner.concurrency if self.decode_tuner else self.decoding
 
 
 class Staffing(NamedTuple):
     """The threads in the loader's process, or else the helpers and the threads in each.
 
     Attributes:
+        is_tuned: Whether the numbers of threads are only a start.
         is_optional: Whether the loader chose the helpers itself, and can do without them.
     """
 
     threads: int
+    is_tuned: bool
     helpers: int = 0
     threads_each: int = 0
     is_optional: bool = True
@@ -27,8 +50,8 @@ class Staffing(NamedTuple):
 
 def staffing(threads: object, processes: object, finishing: Finishing, *, caches: bool) -> Staffing:
     """Work out the options. `caches` says whether there is a memory cache."""
-    recipe, cores, decodes_on_gpu = finishing.recipe, usable_cores(), finishing.decodes
-    runs_python = bool(recipe.transform or any(f._transform for f in recipe.fields.values()))
+    cores, decodes_on_gpu = usable_cores(), finishing.decodes
+    runs_python = finishing.recipe.runs_python
     light = min(cores, 2) if decodes_on_gpu and not runs_python else cores
     total = options.integer_or_auto("threads", threads, auto=light, least=0)
     here = min(total, _MOST_THREADS_HERE) if threads == "auto" else total
@@ -42,5 +65,6 @@ def staffing(threads: object, processes: object, finishing: Finishing, *, caches
         if min(total, cores) >= 2 * each and cores >= _FEWEST_CORES:
             helpers = -(-min(total, cores) // each)
     if not helpers:
-        return Staffing(here)
-    return Staffing(here, helpers, max(1, round(total / helpers)), processes == "auto")
+        return Staffing(here, threads == "auto")
+    each = max(1, round(total / helpers))
+    return Staffing(here, threads == "auto", helpers, each, processes == "auto")

@@ -14,7 +14,7 @@ _JUDGED_FROM = 100
 
 @dataclasses.dataclass(frozen=True)
 class LoaderStats(Stats):
-    """A loader's work over all its loops. The stages count chunks of samples, or batches.
+    """A loader's work over all its loops. The stages count samples.
 
     Attributes:
         samples: Handed over, not counting stand-ins.
@@ -37,20 +37,20 @@ class LoaderStats(Stats):
     disk_misses: int
     cache_hits: int
 
-    def __str__(self) -> str:
-        text = (
-            f"{super().__str__()}\n{self.samples:,} samples in {self.batches:,} batches, "
+    def _counts(self) -> list[str]:
+        lines = [
+            f"{self.samples:,} samples in {self.batches:,} batches, "
             f"{self.skipped:,} skipped, {self.dropped:,} dropped"
-        )
+        ]
         if self.skipped_shards:
-            text += f"; bad shards left out: {self.skipped_shards:,}"
-        if not (self.cache_hits or self.memory_misses or self.disk_misses):
-            return text
-        return (
-            f"{text}\n{self.cache_hits:,} cache hits: "
-            f"memory {self.memory_hits:,} hits and {self.memory_misses:,} misses, "
-            f"disk {self.disk_hits:,} hits and {self.disk_misses:,} misses"
-        )
+            lines.append(f"bad shards left out: {self.skipped_shards:,}")
+        if self.cache_hits or self.memory_misses or self.disk_misses:
+            lines.append(
+                f"{self.cache_hits:,} cache hits: "
+                f"memory {self.memory_hits:,} hits and {self.memory_misses:,} misses, "
+                f"disk {self.disk_hits:,} hits and {self.disk_misses:,} misses"
+            )
+        return lines
 
 
 @dataclasses.dataclass

@@ -134,5 +134,19 @@ class Delivery(NamedTuple):
     has_stand_ins: bool
 
 
+def samples_in(work: Any) -> int:
+    """Count the samples in what a stage gives, so that the rates of all stages compare."""
+    match work:
+        case Chunk():
+            return len(work.numbers)
+        case Delivery():
+            return work.samples
+        case Draft():
+            return len(work.rows)
+        case Step():
+            return len(work.picks)
+    return sum(map(samples_in, work))
+
+
 def size_of(fetched: Fetched) -> int:
     return sum(len(data) for data in fetched.values() if isinstance(data, bytes))

@@ -2,5 +2,6 @@
 
 A `Pipeline` is a recipe: a source and a list of stages. Each loop over it is a `Run`, in which
 every stage is a coroutine between two bounded `Queue`s. The coroutines live on the event loop of a
-`Scheduler`, and hand plain functions to its `Workers`.
+`Scheduler`, and hand plain functions to its `Workers`. A `Meter` times each stage, and a `Tuner`
+sets the concurrency of those that leave it open.
 """

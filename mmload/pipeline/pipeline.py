@@ -3,21 +3,27 @@
 import contextlib
 import copy
 import dataclasses
+import os
 import weakref
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Generator, Iterable
 from typing import Any, Literal, Self
 
 from mmload import options
-from mmload.pipeline.cores import usable_cores
+from mmload.pipeline.machine import usable_cores
+from mmload.pipeline.meters import Meters
 from mmload.pipeline.queue import END
 from mmload.pipeline.run import Run
 from mmload.pipeline.scheduler import Scheduler
-from mmload.pipeline.stages import Batch, FlatMap, Map, Source, Stage, is_async, keep_if
-from mmload.pipeline.stats import Meters, Stats
+from mmload.pipeline.stages import Batch, FlatMap, Map, Source, Stage, keep_if
+from mmload.pipeline.station import is_async
+from mmload.pipeline.stats import Stats
+from mmload.pipeline.tuning import Tuner
 
 Concurrency = int | Literal["auto"]
 
-_AUTO_COROUTINES = 32
+_FIRST_COROUTINES = 32
+_MOST_COROUTINES = 512  # Each may hold a socket, and a process often has only 1,024 files.
+_MOST_THREADS = 256
 _LEAST_BUFFER = 8
 
 
@@ -69,7 +75,8 @@ class Pipeline:
         Args:
             function: An `async def` runs on the event loop and must not block; anything else runs
                 on threads.
-            concurrency: The most calls at once. `"auto"` is a thread per core, or 32 coroutines.
+            concurrency: The most calls at once. `"auto"` starts at a thread per core, or 32
+                coroutines, and takes more or fewer as long as that speeds the pipeline up.
             ordered: Overrides the pipeline's setting for this stage.
             name: The stage's name in `stats()`. The default is the function's.
         """
@@ -132,7 +139,11 @@ class Pipeline:
 
     def stats(self) -> Stats:
         """Return what each stage did in the latest run, which may still be going."""
-        return self._meters.snapshot()
+        return self._meters.snapshot(self._remedy)
+
+    def trace(self, path: str | os.PathLike[str]) -> contextlib.AbstractContextManager[None]:
+        """Record each call made inside a `with` block, and save them as a file for Perfetto."""
+        return self._meters.tracer.saving(path)
 
     def close(self) -> None:
         """Stop the runs in progress. Their loops raise `Error` if they ask for more."""
@@ -149,9 +160,17 @@ class Pipeline:
         return f"<Pipeline {' -> '.join(stage.name for stage in self._stages)}>"
 
     def _start(self, scheduler: Scheduler) -> Run:
-        self._meters = Meters()
+        self._meters = Meters(self._meters.tracer)
         self._schedulers.add(scheduler)
         return Run(self._stages, scheduler, self._meters, self._stall_warning)
+
+    def _remedy(self, name: str) -> str:
+        stage = next(stage for stage in self._stages if stage.name == name)
+        if isinstance(stage, Source):
+            return "The source sets the pace. Move its slow part into a map(), which can run many."
+        if stage.tuner:
+            return f"{name!r} sets the pace, and is tuned already. Make its function quicker."
+        return f'{name!r} sets the pace. Raise its concurrency, or pass concurrency="auto".'
 
     def _stage_options(
         self,
@@ -162,11 +181,14 @@ class Pipeline:
     ) -> dict[str, Any]:
         if not callable(function):
             raise TypeError(f"A stage needs a function, not {function!r}.")
-        auto = _AUTO_COROUTINES if is_async(function) else usable_cores()
-        count = options.integer_or_auto("concurrency", concurrency, auto=auto)
+        first, most = usable_cores(), _MOST_THREADS
+        if is_async(function):
+            first, most = _FIRST_COROUTINES, _MOST_COROUTINES
+        count = options.integer_or_auto("concurrency", concurrency, auto=first)
         return {
             "name": name or getattr(function, "__name__", type(function).__name__).strip("<>"),
             "concurrency": count,
+            "tuner": Tuner(first, most) if concurrency == "auto" else None,
             "buffer": max(count, _LEAST_BUFFER),
             "ordered": self._ordered if ordered is None else ordered,
         }

@@ -42,10 +42,25 @@ class Queue:
     items in the order of reserving; any other, in the order of filling.
 
     Coroutines reserve, any thread may fill, and one coroutine or thread takes.
+
+    Attributes:
+        misses: How often the taker has found nothing ready.
     """
 
-    def __init__(self, capacity: int, *, floor: int = 1, ordered: bool = True) -> None:
-        """Hold up to `capacity` items; fewer, down to `floor`, when they are large."""
+    def __init__(
+        self,
+        capacity: int,
+        *,
+        floor: int = 1,
+        ordered: bool = True,
+        on_wait: Callable[[int], None] = lambda _: None,
+    ) -> None:
+        """Hold up to `capacity` items; fewer, down to `floor`, when they are large.
+
+        `on_wait` gets 1 when a wait for room begins, and -1 when it ends.
+        """
+        self.misses = 0
+        self._on_wait = on_wait
         self._capacity = capacity
         self._floor = floor
         self._ordered = ordered
@@ -65,7 +80,16 @@ class Queue:
                     return
                 room = _Signal()
                 self._awaiting_room.append(room.set)
-            await room.future
+            self._on_wait(1)
+            try:
+                await room.future
+            finally:
+                self._on_wait(-1)
+
+    def resize(self, capacity: int) -> None:
+        with self._lock:
+            self._capacity = capacity
+            _wake(self._awaiting_room)
 
     async def reserve(self) -> Slot:
         await self.room()
@@ -111,8 +135,10 @@ class Queue:
                 _wake(self._awaiting_room)
             if item is NOTHING:
                 item = self._ending if self._has_ended() else WAIT
-            if item is WAIT and wake:
-                self._awaiting_item[:] = [wake]
+            if item is WAIT:
+                self.misses += 1
+                if wake:
+                    self._awaiting_item[:] = [wake]
         if isinstance(item, Failure):
             raise item
         return item
@@ -144,11 +170,13 @@ class Queue:
         return not self._reserved and self._ending is not WAIT
 
     def _has_room(self) -> bool:
+        if self._reserved >= self._capacity:
+            return False
         if self._reserved < self._floor:
             return True
-        if self._item_bytes is None or self._reserved >= self._capacity:
-            return False
-        return (self._reserved + 1) * self._item_bytes <= _MAX_BYTES
+        return (
+            self._item_bytes is not None and (self._reserved + 1) * self._item_bytes <= _MAX_BYTES
+        )
 
 
 class _Signal:

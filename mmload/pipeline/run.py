@@ -1,6 +1,7 @@
 """One pass of items through a list of stages."""
 
 import asyncio
+import functools
 import os
 import threading
 import time
@@ -9,11 +10,12 @@ from itertools import pairwise
 from typing import Any
 
 from mmload.errors import Error
+from mmload.pipeline.meters import Meter, Meters
 from mmload.pipeline.queue import END, WAIT, Failure, Queue
 from mmload.pipeline.scheduler import Scheduler
-from mmload.pipeline.stages import Stage, Station
+from mmload.pipeline.stages import Stage
 from mmload.pipeline.stalls import StallWatch
-from mmload.pipeline.stats import Meters
+from mmload.pipeline.station import Station, Turns
 
 _CHECK_SECONDS = 0.25  # A waiting consumer looks up this often, for stalls and for closing.
 
@@ -38,9 +40,10 @@ class Run:
         self._stalls = StallWatch(meters, stall_warning)
         self._cancelled = threading.Event()
         self._ready = threading.Event()
-        self._queues = [Queue(0), *(stage.outbox() for stage in stages)]
-        self._main = scheduler.spawn(self._run_all(stages))
-        meters.start(self._cancelled)
+        own = [(meters if stage.is_measured else Meters()).stage(stage.name) for stage in stages]
+        self._queues = [Queue(0), *map(_outbox, stages, own)]
+        self._main = scheduler.spawn(self._run_all(stages, own))
+        meters.start(self._cancelled, own)
 
     def __iter__(self) -> Generator[Any, None, None]:
         """Yield the items, and cancel the run however the loop ends."""
@@ -58,7 +61,7 @@ class Run:
                 if timeout and time.perf_counter() - start > timeout:
                     raise RuntimeError(f"The loader timed out after {timeout} seconds.")
             self._ready.clear()
-        self._meters.waited += time.perf_counter() - start
+        self._meters.waited_since(start)
         return item
 
     async def get_async(self) -> Any:
@@ -69,7 +72,7 @@ class Run:
                     await self._queues[-1].ready()
             except TimeoutError:
                 self._stalls.check()
-        self._meters.waited += time.perf_counter() - start
+        self._meters.waited_since(start)
         return item
 
     def cancel(self) -> None:
@@ -98,25 +101,46 @@ class Run:
         self.cancel()
         raise errors.pop()  # Outside the `except`, so that the wrapper stays out of the traceback.
 
-    async def _run_all(self, stages: Sequence[Stage]) -> None:
+    async def _run_all(self, stages: Sequence[Stage], meters: Sequence[Meter]) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
-                for stage, (inbox, outbox) in zip(stages, pairwise(self._queues), strict=True):
-                    meters = self._meters if stage.is_measured else Meters()
-                    meter = meters.stage(stage.name, stage.concurrency)
+                for stage, meter, boxes in zip(stages, meters, pairwise(self._queues), strict=True):
                     workers = self._scheduler.workers(stage.name, stage.concurrency)
-                    station = Station(inbox, outbox, meter, workers, tasks, self._cancelled)
-                    tasks.create_task(_run_stage(stage, station))
+                    station = Station(*boxes, meter, workers, Turns(), tasks, self._cancelled)
+                    tasks.create_task(_run_stage(stage, station, self._queues[-1]))
         except asyncio.CancelledError as cancel:
             # The task group's frame and this traceback form a cycle, which would keep every queued
             # item until a full collection.
             cancel.__traceback__ = None
 
 
-async def _run_stage(stage: Stage, station: Station) -> None:
+def _outbox(stage: Stage, meter: Meter) -> Queue:
+    return Queue(
+        stage.capacity(stage.concurrency),
+        floor=stage.concurrency,
+        ordered=stage.ordered,
+        on_wait=lambda change: meter.change(waits_for_room=change),
+    )
+
+
+async def _run_stage(stage: Stage, station: Station, last: Queue) -> None:
+    resize = functools.partial(_resize, stage, station)
+    resize(stage.tuner.concurrency if stage.tuner else stage.concurrency)
+    tuning = stage.tuner and station.tasks.create_task(
+        stage.tuner.follow(station.meter, station.outbox, last, resize)
+    )
     try:
         await stage.run(station)
     except Failure as failure:
         station.outbox.close(failure)
     else:
         station.outbox.close()
+    if tuning:
+        tuning.cancel()
+
+
+def _resize(stage: Stage, station: Station, concurrency: int) -> None:
+    station.meter.change(concurrency=concurrency)
+    station.outbox.resize(stage.capacity(concurrency))
+    station.workers.resize(concurrency)
+    station.turns.resize(concurrency)

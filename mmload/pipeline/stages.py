@@ -2,60 +2,13 @@
 
 import asyncio
 import dataclasses
-import functools
-import inspect
-import itertools
 import threading
 from collections.abc import AsyncIterable, Callable, Iterable
 from typing import Any
 
 from mmload.pipeline.queue import END, NOTHING, Failure, Queue, Slot
-from mmload.pipeline.scheduler import call_on
-from mmload.pipeline.stats import Meter
-from mmload.pipeline.workers import Workers
-
-_IN_MEMORY = (list, tuple, range)  # Iterating these cannot block, so the loop does it itself.
-
-
-@dataclasses.dataclass(frozen=True)
-class Station:
-    """What one run gives one stage to work with."""
-
-    inbox: Queue
-    outbox: Queue
-    meter: Meter
-    workers: Workers
-    tasks: asyncio.TaskGroup
-    cancelled: threading.Event
-
-    def start_on_thread(self, function: Callable[[Any], Any], item: Any, slot: Slot) -> None:
-        """Have a worker fill the slot. It does so directly, without a trip through the loop."""
-
-        def job() -> None:
-            if not self.cancelled.is_set():
-                self.outbox.fill(slot, self.meter.call(function, item))
-
-        self.workers.submit(job)
-
-    async def call(self, function: Callable[[Any], Any], item: Any) -> Any:
-        """Return a function's result, made on the loop or on a worker, or raise a `Failure`."""
-        if is_async(function):
-            result = await self.meter.await_call(function, item)
-        else:
-            result = await call_on(self.workers, self.meter.call, function, item)
-        if isinstance(result, Failure):
-            raise result
-        return result
-
-    async def pour(self, items: Iterable[Any] | AsyncIterable[Any], into: Queue) -> None:
-        """Put each of the items into a queue, asking for one only when the last has its place."""
-        if isinstance(items, _IN_MEMORY):
-            for item in items:
-                await into.put(item)
-        else:
-            next_item = _next_of(items)
-            while (item := await self.call(next_item, None)) is not END:
-                await into.put(item)
+from mmload.pipeline.station import IN_MEMORY, Station, is_async, next_of
+from mmload.pipeline.tuning import Tuner
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -63,19 +16,22 @@ class Stage:
     """The options that all stages share.
 
     Attributes:
+        concurrency: The most calls at once, or with a `tuner` the number to start from.
         buffer: How many results may wait in the outbox.
         is_measured: False keeps a stage that only waits out of the stats and the stall reports.
     """
 
     name: str
     concurrency: int = 1
+    tuner: Tuner | None = None
     buffer: int
     ordered: bool = True
     is_measured: bool = True
 
-    def outbox(self) -> Queue:
-        capacity = self.concurrency + self.buffer
-        return Queue(capacity, floor=self.concurrency, ordered=self.ordered)
+    def capacity(self, concurrency: int) -> int:
+        """Return how many items the stage may hold. A buffer grows along with a tuned stage."""
+        grows = self.buffer and concurrency > self.concurrency
+        return concurrency + (max(self.buffer, concurrency) if grows else self.buffer)
 
     async def run(self, station: Station) -> None:
         """Fill the outbox. The run closes it afterwards, with any `Failure` that this raises."""
@@ -89,25 +45,22 @@ class Source(Stage):
     items: Iterable[Any] | AsyncIterable[Any]
 
     async def run(self, station: Station) -> None:
-        if isinstance(self.items, _IN_MEMORY):
+        if isinstance(self.items, IN_MEMORY):
             for item in self.items:
                 await station.outbox.put(item)
                 station.meter.count()
         elif isinstance(self.items, AsyncIterable):
             await station.pour(self.items, station.outbox)
-            station.meter.count(-1)  # The call that found the end gave no item.
         else:
-            await self._pull_ahead(station, _next_of(self.items))
+            await self._pull_ahead(station, next_of(self.items))
 
     async def _pull_ahead(self, station: Station, next_item: Callable[[None], Any]) -> None:
         """Queue a `next` for every free slot. The one worker makes the calls in order."""
 
         def pull(_: None) -> Any:
-            if (item := next_item(None)) is not END:
-                return item
-            station.meter.count(-1)
-            ended.set()
-            return NOTHING
+            if (item := next_item(None)) is END:
+                ended.set()
+            return item
 
         ended = threading.Event()
         while not ended.is_set():
@@ -129,11 +82,11 @@ class Map(Stage):
 
     async def _run_on_loop(self, station: Station) -> None:
         async def fill(slot: Slot, item: Any) -> None:
-            async with turns:
-                station.outbox.fill(slot, await station.meter.await_call(self.function, item))
+            station.outbox.fill(slot, await station.meter.await_call(self.function, item))
+            station.turns.give_back()
 
-        turns = asyncio.Semaphore(self.concurrency)
         async for item in station.inbox:
+            await station.turns.take()
             slot = await station.outbox.reserve()
             station.tasks.create_task(fill(slot, item))
             del item, slot
@@ -168,18 +121,16 @@ class FlatMap(Stage):
             except Failure as failure:
                 await station.outbox.put(failure)
 
-        turns = asyncio.Semaphore(self.concurrency)
         last = None
         try:
             async for item in station.inbox:
-                await turns.acquire()
+                await station.turns.take()
                 work = expand_in_turn(item, last) if self.ordered else expand(item, station.outbox)
                 last = station.tasks.create_task(work)
-                last.add_done_callback(lambda _: turns.release())
+                last.add_done_callback(station.turns.give_back)
         finally:
             if not station.cancelled.is_set():  # The outbox stays open for the last expansions.
-                for _ in range(self.concurrency):
-                    await turns.acquire()
+                await station.turns.all_back()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -203,13 +154,6 @@ class Batch(Stage):
             station.meter.count()
 
 
-def is_async(function: Callable[..., Any]) -> bool:
-    """Tell whether calling this gives a coroutine: an `async def`, or an object that wraps one."""
-    while isinstance(function, functools.partial):
-        function = function.func
-    return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
-
-
 def keep_if(predicate: Callable[[Any], Any]) -> Callable[[Any], Any]:
     """Turn a predicate into a function for `Map` that drops the items it rejects."""
 
@@ -217,17 +161,3 @@ def keep_if(predicate: Callable[[Any], Any]) -> Callable[[Any], Any]:
         return item if await predicate(item) else NOTHING
 
     return keep_async if is_async(predicate) else lambda item: item if predicate(item) else NOTHING
-
-
-def _next_of(items: Iterable[Any] | AsyncIterable[Any]) -> Callable[[None], Any]:
-    """Return a function that gives the next item, or `END`. Its first call starts the iteration."""
-    if not isinstance(items, AsyncIterable):
-        iterator = itertools.chain.from_iterable([items])
-        return lambda _: next(iterator, END)
-
-    start = functools.cache(lambda: aiter(items))
-
-    async def next_item(_: None) -> Any:
-        return await anext(start(), END)
-
-    return next_item

@@ -7,7 +7,7 @@ import time
 import traceback
 from typing import Any
 
-from mmload.pipeline.stats import Meters
+from mmload.pipeline.meters import Meters
 
 _log = logging.getLogger("mmload")
 

@@ -34,19 +34,29 @@ class Workers:
             if self._stopped:
                 return
             self._unfinished += 1
-            if len(self.threads) < min(self._unfinished, self._count):
-                name = f"mmload-{self._name}-{len(self.threads)}"
-                thread = threading.Thread(target=self._work, name=name, daemon=True)
-                thread.start()
-                self.threads.append(thread)
+            self._start_threads()
             self._jobs.put(job)
+
+    def resize(self, count: int) -> None:
+        """Allow another number of threads. Those that are too many end after their next job."""
+        with self._lock:
+            self._count = count
+            if not self._stopped:
+                self._start_threads()
 
     def stop(self) -> None:
         """Let each thread end after its current job."""
         with self._lock:
             self._stopped = True
-            for _ in range(self._count):
+            for _ in range(len(self.threads) + 1):  # One more may be starting.
                 self._jobs.put(None)
+
+    def _start_threads(self) -> None:
+        while len(self.threads) < min(self._unfinished, self._count) and not self._stopped:
+            name = f"mmload-{self._name}-{len(self.threads)}"
+            thread = threading.Thread(target=self._work, name=name, daemon=True)
+            thread.start()
+            self.threads.append(thread)
 
     def _work(self) -> None:
         if self._prepare:
@@ -57,3 +67,6 @@ class Workers:
             del job  # An idle thread must not keep the last item alive.
             with self._lock:
                 self._unfinished -= 1
+                if len(self.threads) > self._count and not self._stopped:
+                    self.threads.remove(threading.current_thread())
+                    return

@@ -1,0 +1,145 @@
+"""Finds a stage's concurrency by measuring. Results keep their order, so it changes no output.
+
+A stage whose calls wait, on a disk or a server, gains from making more at once. One whose calls
+compete, for cores or the GIL, does not: each just takes longer. From outside the two look alike, so
+the tuner makes a trial. It changes the concurrency, and keeps the change if the stage's capacity
+(its concurrency over the time that an item takes) shows that it paid. Unlike the rate, the capacity
+does not depend on how fast the neighbouring stages are.
+"""
+
+import asyncio
+import dataclasses
+import logging
+import math
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from mmload.pipeline import machine
+from mmload.pipeline.meters import Meter, Work
+from mmload.pipeline.queue import Queue
+
+_log = logging.getLogger("mmload")
+
+_TICK_SECONDS = 0.1
+_FULL = 0.92  # The share of the rank's cores at which they count as all in use.
+_WORTH_MORE = 1.06  # The capacity, over the one before, that a trial must show to be kept.
+_WORTH_FEWER = 0.98
+_LONGEST_PAUSE = 600  # In readings. A trial that fails is repeated ever more rarely.
+
+
+@dataclasses.dataclass
+class Reading:
+    """What a stage did at one concurrency.
+
+    Attributes:
+        cpu: The seconds that the whole process used.
+        was_awaited: Whether both the next stage and the user's loop had to wait at times.
+    """
+
+    work: Work = dataclasses.field(default_factory=Work)
+    seconds: float = 0.0
+    cpu: float = 0.0
+    was_awaited: bool = False
+
+
+class _Trial(NamedTuple):
+    before: int
+    capacity: float
+
+
+@dataclasses.dataclass
+class _Pause:
+    """The readings until a kind of trial is made again."""
+
+    left: int = 0
+    length: int = 2
+
+    def after(self, *, paid: bool) -> None:
+        self.length = 2 if paid else min(3 * self.length, _LONGEST_PAUSE)
+        self.left = 0 if paid else self.length
+
+
+class Tuner:
+    """One stage's concurrency. It lasts from run to run, and only a run's loop changes it."""
+
+    def __init__(self, start: int, most: int, cores: int | None = None) -> None:
+        """`cores` is what the process may keep busy: by default, the rank's share."""
+        self.concurrency = self._start = start
+        self._most = max(start, most)
+        self._cores = cores or machine.usable_cores()
+        self._reading = Reading()
+        self._unsettled = 0  # Calls that were under way at the last change, and so tell nothing.
+        self._trial: _Trial | None = None
+        self._more, self._fewer = _Pause(), _Pause(left=10)
+        self._memory_before: int | None = None
+
+    async def follow(
+        self, meter: Meter, outbox: Queue, last: Queue, resize: Callable[[int], None]
+    ) -> None:
+        """Watch a stage until cancelled. `last` is the queue that the user's loop takes from."""
+
+        def look() -> tuple[Work, float, float, int, int]:
+            return (
+                meter.work(),
+                time.perf_counter(),
+                time.process_time(),
+                outbox.misses,
+                last.misses,
+            )
+
+        now = look()
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            before, now = now, look()
+            work = now[0] - before[0]
+            if self._unsettled > 0:
+                self._unsettled -= work.calls
+                continue
+            reading = self._reading
+            reading.work += work
+            reading.seconds += now[1] - before[1]
+            reading.cpu += now[2] - before[2]
+            reading.was_awaited |= now[3] > before[3] and now[4] > before[4]
+            if reading.work.calls >= max(2 * self.concurrency, 4) and reading.work.items:
+                self._reading = Reading()
+                if (wanted := self.decide(reading)) != self.concurrency:
+                    _log.debug("Stage %r goes from %d to %d.", meter.name, self.concurrency, wanted)
+                    self._unsettled, self.concurrency = self.concurrency, wanted
+                    resize(wanted)
+
+    def decide(self, reading: Reading) -> int:
+        """Return the concurrency for the next reading."""
+        work, count = reading.work, self.concurrency
+        capacity = count * work.items / max(work.took, 1e-9)
+        if trial := self._trial:
+            self._trial, grew = None, count > trial.before
+            paid = capacity >= trial.capacity * (_WORTH_MORE if grew else _WORTH_FEWER)
+            (self._more if grew else self._fewer).after(paid=paid)
+            if not paid:
+                return trial.before
+        self._more.left -= 1
+        self._fewer.left -= 1
+
+        busy, cores_busy = work.share(work.busy), max(reading.cpu / reading.seconds, 0.01)
+        if count > self._start and (busy < 0.1 or cores_busy > 1.2 * self._cores):
+            return max(self._start, count // 2)  # It needs less, or takes other ranks' cores.
+        if not reading.was_awaited or busy < 0.25 or work.share(work.starved) > 0.25:
+            return count  # Another stage, or the user's loop, sets the pace.
+
+        wanted = count
+        if self._more.left < 0 and cores_busy < _FULL * self._cores:
+            growth = min(max(1.25 * self._cores / cores_busy, 1.5), 4)
+            wanted = min(math.ceil(count * growth), self._most, self._affordable())
+        if wanted == count and self._fewer.left < 0 and count > 1.4 * max(cores_busy, 1):
+            wanted = count * 2 // 3
+        if wanted != count:
+            self._trial = _Trial(count, capacity)
+        return wanted
+
+    def _affordable(self) -> int:
+        """Return the most calls that leave half of the spare memory, judging by those so far."""
+        used, spare = machine.memory()
+        self._memory_before = min(used, self._memory_before or used)
+        each = max((used - self._memory_before) / self.concurrency, 2**22)
+        return self.concurrency + int(max(spare, 0) / 2 / each)
