@@ -60,9 +60,9 @@ def fit(model: nn.Module, loader: mmload.Loader, validation: mmload.Loader, epoc
         model.train()
         losses = []
         for batch in loader:
-            loss = nn.functional.cross_entropy(
-                model(batch["video"], batch["audio"]), batch["label"]
-            )
+            logits = model(batch["video"], batch["audio"])
+            each = nn.functional.cross_entropy(logits, batch["label"], reduction="none")
+            loss = (each * batch["valid"]).mean()
             loss.backward()
             optimizer.step()
             optimizer.zero_grad()

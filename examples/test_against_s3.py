@@ -64,7 +64,7 @@ def test_throttling_and_broken_connections_lose_nothing(bucket):
 def test_a_revoked_key_stops_the_run(bucket):
     with training_loader(bucket.url, bucket.storage_options, on_error="skip") as loader:
         bucket.inject(403)
-        with pytest.raises(mmload.StorageError, match="denied"):
+        with pytest.raises(mmload.StorageError, match="AccessDenied"):
             list(loader)
 
 

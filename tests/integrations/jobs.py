@@ -13,6 +13,8 @@ import psutil
 from tests.making import jpeg, write_tar
 
 ROOT = Path(__file__).parents[2]
+LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+LAUNCH = "import {modules}, torch.distributed.run; gc.freeze(); torch.distributed.run.main()"
 
 
 def write_shards(folder, sizes, corrupt=()):
@@ -28,24 +30,30 @@ def write_shards(folder, sizes, corrupt=()):
     return folder
 
 
-def torchrun(ranks, module, folder, *arguments):
-    """Run a module of this package on each rank. Return the exit status and the output."""
+def torchrun(ranks, script, folder, *arguments, preload=()):
+    """Run a script on each rank, in a folder. Return the exit status and the output.
+
+    Imports take most of a job's time. With `preload`, torchrun imports those modules once, and
+    forks the ranks.
+    """
     command = [
-        *(sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"),
-        *("--master-addr=127.0.0.1", f"--master-port={_free_port()}"),
-        *("-m", f"tests.integrations.{module}", folder, *arguments),
+        *(sys.executable, "-c", LAUNCH.format(modules=", ".join(["gc", *preload]))),
+        *(f"--nproc-per-node={ranks}", "--master-addr=127.0.0.1", f"--master-port={_free_port()}"),
+        *(("--start-method=fork", "--run-path") if preload else ()),
+        *(ROOT / script, *arguments),
     ]
     environment = os.environ | {
         "CUDA_VISIBLE_DEVICES": "",
-        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+        "GLOO_SOCKET_IFNAME": LOOPBACK,
         "HF_HUB_OFFLINE": "1",
         "MMLOAD_CACHE_DIR": str(folder / "cache"),
+        "OMP_NUM_THREADS": "1",
         "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "examples")]),
     }
     log = folder / "output.txt"
     with log.open("w") as file:
         job = psutil.Popen(
-            command, cwd=ROOT, env=environment, stdout=file, stderr=subprocess.STDOUT
+            command, cwd=folder, env=environment, stdout=file, stderr=subprocess.STDOUT
         )
     try:
         return job.wait(timeout=110), log.read_text()

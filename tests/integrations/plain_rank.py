@@ -5,7 +5,8 @@ import signal
 import sys
 from pathlib import Path
 
-from examples import classify_images
+import classify_images
+
 from tests.integrations.spying import recording
 
 
@@ -14,15 +15,9 @@ def die():
 
 
 if __name__ == "__main__":
-    folder, run, *steps = sys.argv[1:]
+    run, *steps = sys.argv[1:]
     stop_after = int(steps[0]) if steps and os.environ["RANK"] == "1" else None
-    with recording(Path(folder, run), stop_after, die):
+    with recording(Path(run), stop_after, die):
         classify_images.main(
-            f"{folder}/data",
-            f"{folder}/validation",
-            Path(folder, "output"),
-            epochs=2,
-            batch_size=4,
-            classes=100,
-            save_every=2,
+            "data", "validation", epochs=2, batch_size=4, classes=100, save_every=2
         )

@@ -5,6 +5,8 @@ import pytest
 from tests.integrations.jobs import torchrun, write_shards
 from tests.integrations.spying import recorded, samples
 
+RANK = "tests/integrations/plain_rank.py"
+PRELOAD = ("torch._dynamo",)  # An optimizer imports it.
 SHARDS = (37, 0, 3, 21)
 CORRUPT = (5, 44)
 GOOD = [number for number in range(sum(SHARDS)) if number not in CORRUPT]
@@ -16,10 +18,10 @@ STEPS_LEFT = 5  # 61 - 2 * 3 * 4 samples, in steps of 2 * 4.
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("torchrun")
     write_shards(folder / "data", SHARDS, CORRUPT)
-    write_shards(folder / "validation", (4,), corrupt=(0, 1))
-    status, output = torchrun(3, "plain_rank", folder, "killed", str(KILLED_AFTER))
+    write_shards(folder / "validation", (9,), corrupt=range(4))  # Rank 0's whole share.
+    status, output = torchrun(3, RANK, folder, "killed", str(KILLED_AFTER), preload=PRELOAD)
     assert status != 0 and "SIGKILL" in output, output
-    status, output = torchrun(2, "plain_rank", folder, "resumed")
+    status, output = torchrun(2, RANK, folder, "resumed", preload=PRELOAD)
     assert status == 0, output
     return folder
 
@@ -36,3 +38,7 @@ def test_the_next_epoch_is_whole(folder):
 
 def test_the_ranks_take_as_many_steps(folder):
     assert list(map(len, recorded(folder / "resumed", "trained"))) == [STEPS_LEFT + 8] * 2
+
+
+def test_validation_counts_neither_corrupt_samples_nor_their_stand_ins(folder):
+    assert (folder / "output.txt").read_text().count("of 5 right") == 2

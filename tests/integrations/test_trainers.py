@@ -25,7 +25,9 @@ pytestmark = pytest.mark.parametrize("name", list(map(case, STORIES)))
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trainers")
     write_shards(folder / "data", SHARDS)
-    status, output = torchrun(2, "trainers_rank", folder)
+    libraries = {story.library for story in STORIES.values() if is_installed(story.library)}
+    preload = [f"with_{library}" for library in sorted(libraries)]
+    status, output = torchrun(2, "tests/integrations/trainers_rank.py", folder, preload=preload)
     assert status == 0, output
     return folder
 

@@ -3,7 +3,6 @@
 import contextlib
 import importlib
 import importlib.util
-import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,7 +54,7 @@ def is_installed(library):
 
 
 def play(story, data, folder):
-    example = importlib.import_module(f"examples.with_{story.library}")
+    example = importlib.import_module(f"with_{story.library}")
     for run, stop_after in {"crashed": story.crash_after, "resumed": None}.items():
         with contextlib.suppress(Crash), recording(folder / run, stop_after, crash):
             example.main(str(data), str(folder / "output"), epochs=3, **story.options)
@@ -63,7 +62,7 @@ def play(story, data, folder):
 
 
 if __name__ == "__main__":
-    folder = Path(sys.argv[1])
+    folder = Path.cwd()
     for name, story in STORIES.items():
         if is_installed(story.library):
             play(story, folder / "data", folder / name)
