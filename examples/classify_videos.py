@@ -27,6 +27,8 @@ def main(source: str | None = None, epochs: int = 6, batch_size: int = 8, size: 
     options = {"batch_size": batch_size, "device": device, "on_error": "skip"}
     with tempfile.TemporaryDirectory() as folder:
         dataset = mmload.Dataset(source or toy_data.blinking_videos(Path(folder)))
+        if not dataset.classes:
+            raise typer.BadParameter(f"{source} needs a folder of videos for each class.")
         train_set, val_set = dataset.split(0.8, 0.2, seed=0)
         with (
             mmload.Loader(train_set, fields("random", size), shuffle=True, **options) as train,

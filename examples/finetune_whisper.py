@@ -6,11 +6,11 @@
 Needs the `[audio]` extra and `transformers`, and downloads the model, about 150 MB.
 
 Whisper pads every sound to 30 s, and then buckets save nothing. So `encode` runs its encoder on the
-batch's own length. The pretrained model is worse on such input until it has adapted, and the tuned
-one should be run through `encode` too.
+batch's own length. The pretrained model tends to repeat itself on short input of that kind, so it
+has to adapt, and the tuned one should be run through `encode` too.
 
-The generated data is not speech: each of three words is a tone. It shows that the model learns from
-the sound, and leaves one that is of no other use.
+The generated data is not speech: each of three words is a tone. In four epochs the model starts to
+tell them apart, and is of no other use.
 """
 
 import tempfile
@@ -43,6 +43,7 @@ def main(
     processor = WhisperProcessor.from_pretrained(pretrained, language=language, task="transcribe")
     model = WhisperForConditionalGeneration.from_pretrained(pretrained).to(device).train()
     model.get_input_embeddings().requires_grad_(False)  # Half of the tiny model's weights.
+    model.get_encoder().embed_positions.requires_grad_(False)  # Fixed sinusoids.
     optimizer = torch.optim.AdamW(model.parameters(), lr=rate, fused=True)
 
     with tempfile.TemporaryDirectory() as folder:

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture(autouse=True, scope="module")
 def one_thread():
     """Keep torch off the other cores: its threads spin, and tests run side by side."""
     threads = torch.get_num_threads()

@@ -49,7 +49,6 @@ def test_the_tuned_model_listens(example, saved, model, tmp_path):
     with example.batches(dataset, processor, 15, "cpu") as loader:
         batch = next(iter(loader))
     own, others = (example.loss_on(model, batch["mel"].roll(n, 0), batch["text"]) for n in (0, 1))
-    print(own, others)
     assert own < others / 2
 
 
