@@ -72,7 +72,8 @@ class Decoder:
 
     Attributes:
         name: Shown in errors. It also breaks ties between decoders of the same standing.
-        modality: `"image"`, `"text"`, `"json"`, `"array"`, or a new one for `Field` to ask for.
+        modality: `"image"`, `"audio"`, `"video"`, `"text"`, `"json"`, `"array"`, or a new one for
+            `Field` to ask for.
         extensions: They give a part this modality.
         decode: `decode(data)`, or `decode(data, request)` if it needs a `Request`. An image is
             `uint8 (H, W, C)`. Returning `None` passes the file to the next decoder, and raising
@@ -92,14 +93,37 @@ class Decoder:
     _takes_request: bool = dataclasses.field(init=False, repr=False)
 
     def __post_init__(self) -> None:
+        if not all(isinstance(text, str) and text for text in (self.name, self.modality)):
+            raise TypeError(
+                f"Decoder {self.name!r}: name and modality={self.modality!r} must each be one "
+                "word. For several modalities, return a Decoder for each."
+            )
         magic = (self.magic,) if isinstance(self.magic, bytes | str) else tuple(self.magic or ())
         if not all(isinstance(prefix, bytes) for prefix in magic):
             raise TypeError(f"Decoder {self.name!r}: magic={self.magic!r} must be bytes.")
-        if not callable(self.decode) or not (self.probe is None or callable(self.probe)):
-            raise TypeError(f"Decoder {self.name!r}: decode and probe must be callable.")
+        if not (_can_take(self.decode, 1) or _can_take(self.decode, 2)):
+            raise TypeError(
+                f"Decoder {self.name!r}: decode={self.decode!r} must be a function of (data) or "
+                "(data, request), and not async."
+            )
+        if self.probe is not None and not _can_take(self.probe, 1):
+            raise TypeError(
+                f"Decoder {self.name!r}: probe={self.probe!r} must be a function of (data), and "
+                "not async."
+            )
         object.__setattr__(self, "magic", magic)
         object.__setattr__(self, "extensions", normalized(self.extensions))
         object.__setattr__(self, "_takes_request", _takes_request(self.decode))
+
+
+def _can_take(function: Any, arguments: int) -> bool:
+    try:
+        inspect.signature(function).bind(*range(arguments))
+    except ValueError:  # A native function without a signature.
+        return True
+    except TypeError:
+        return False
+    return not inspect.iscoroutinefunction(function)
 
 
 def _takes_request(decode: Callable[..., Any]) -> bool:

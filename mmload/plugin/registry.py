@@ -1,4 +1,4 @@
-"""Finds plugins, checks what they return, and decides who goes first."""
+"""Finds plugins, and decides who goes first."""
 
 import functools
 import importlib.metadata
@@ -6,31 +6,14 @@ import inspect
 import sys
 import types
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import pluggy
-
-from mmload.errors import Error, listed
-from mmload.plugin import hooks
+from mmload.errors import Error
 from mmload.plugin.adapter import Adapter
 from mmload.plugin.container import Container
 from mmload.plugin.decoder import Decoder
-
-_RETURNS: dict[str, tuple[str, Callable[[Any], bool]]] = {
-    "mmload_decoders": ("Decoder", lambda item: isinstance(item, Decoder)),
-    "mmload_containers": ("Container", lambda item: isinstance(item, Container)),
-    "mmload_adapters": (
-        "Adapter subclasses, each with a tuple of `schemes` and stat, list, and read or stream",
-        lambda item: (
-            isinstance(item, type)
-            and issubclass(item, Adapter)
-            and not inspect.isabstract(item)
-            and (item.read, item.stream) != (Adapter.read, Adapter.stream)
-            and not isinstance(getattr(item, "schemes", ""), str)
-        ),
-    ),
-}
+from mmload.plugin.validation import HOOKS, provided_by
 
 
 class _Offer(NamedTuple):
@@ -51,10 +34,15 @@ class _Import(NamedTuple):
 
 
 def _sendable(module: types.ModuleType) -> object:
-    """A module goes by name. One that another process cannot import goes as its hooks."""
-    if module.__name__ != "__main__" and sys.modules.get(module.__name__) is module:
-        return _Import(module.__name__)
-    return types.SimpleNamespace(**{h: getattr(module, h) for h in _RETURNS if hasattr(module, h)})
+    """A module goes by name. One that another process cannot import goes as its hooks' code."""
+    name = module.__name__
+    if name != "__main__" and sys.modules.get(name) is module:
+        if any(finder.find_spec(name.partition(".")[0], None) for finder in sys.meta_path):
+            return _Import(name)
+        import cloudpickle
+
+        cloudpickle.register_pickle_by_value(module)  # It was loaded by its path.
+    return types.SimpleNamespace(**{h: getattr(module, h) for h in HOOKS if hasattr(module, h)})
 
 
 class Registry:
@@ -143,22 +131,5 @@ def _installed_offers(search_path: tuple[str, ...]) -> list[_Offer]:
 
 
 def _offers_of(plugin: object, name: str, *, built_in: bool) -> list[_Offer]:
-    """Call a plugin's hooks. It gets a manager to itself, so that its mistakes affect no other."""
-    manager = pluggy.PluginManager("mmload")
-    manager.add_hookspecs(hooks)
-    try:
-        manager.register(plugin, name)
-        manager.check_pending()
-    except pluggy.PluginValidationError as error:
-        raise TypeError(f"Plugin {name!r}: {error}. The hooks are: {listed(_RETURNS)}.") from error
-    if not manager.get_hookcallers(plugin):
-        raise TypeError(f"Plugin {name!r} has no function marked with @mmload.hookimpl.")
-
-    offers = []
-    for hook, (expected, is_valid) in _RETURNS.items():
-        for returned in getattr(manager.hook, hook)():
-            items = list(returned) if isinstance(returned, Iterable) else None
-            if items is None or not all(map(is_valid, items)):
-                raise TypeError(f"Plugin {name!r}: {hook} must return a list of {expected}.")
-            offers += [_Offer(built_in, getattr(item, "name", name), item) for item in items]
-    return offers
+    items = provided_by(plugin, name)
+    return [_Offer(built_in, getattr(item, "name", name), item) for item in items]

@@ -89,7 +89,21 @@ def test_a_new_modality_gets_the_options_of_its_field(tmp_path):
     assert batch["cloud"].tolist() == [[3, 6]]
 
 
-@pytest.mark.parametrize("mistake", [{"magic": "text"}, {"decode": None}, {"probe": 5}])
+async def decode_later(data): ...
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        {"magic": "text"},
+        {"modality": ("audio", "video")},
+        {"decode": None},
+        {"decode": lambda self, data, request: None},
+        {"decode": decode_later},
+        {"probe": 5},
+        {"probe": lambda data, request: None},
+    ],
+)
 def test_a_mistake_in_a_decoder_names_it(mistake):
     with pytest.raises(TypeError, match="Decoder 'painter'"):
         painter(0, **mistake)

@@ -1,10 +1,11 @@
 """Finding plugins, and checking them."""
 
-import importlib
+import importlib.util
 import pickle
 import sys
 import types
 
+import cloudpickle
 import pytest
 
 import mmload
@@ -68,12 +69,27 @@ def test_a_data_set_with_a_plugin_module_pickles(site, data):
     assert text_of(pickle.loads(pickle.dumps(dataset))) == "HELLO"
 
 
+def test_a_module_that_was_loaded_by_its_path_reaches_another_process(tmp_path, data, monkeypatch):
+    path = write_files(tmp_path, {"by_path.py": SHOUTING}) / "by_path.py"
+    spec = importlib.util.spec_from_file_location("by_path", path)
+    module = importlib.util.module_from_spec(spec)
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "by_path", module)
+        spec.loader.exec_module(module)
+        sent = cloudpickle.dumps(mmload.Dataset(data, plugins=[module]))
+    assert text_of(pickle.loads(sent)) == "HELLO"
+
+
 def hook(name, returned):
     return types.SimpleNamespace(**{name: mmload.hookimpl(lambda: returned)})
 
 
 def adapter(schemes, *methods):
     return type("Some", (mmload.Adapter,), {"schemes": schemes} | dict.fromkeys(methods, print))
+
+
+WHOLE = adapter(["mem"], "stat", "list", "read")
+DECODER = mmload.Decoder(name="some", modality="text", decode=bytes.decode)
 
 
 @pytest.mark.parametrize(
@@ -86,6 +102,15 @@ def adapter(schemes, *methods):
         ([hook("mmload_decoders", [print])], "must return a list of Decoder"),
         ([hook("mmload_adapters", [adapter(["mem"], "stat")])], "stat, list, and read or stream"),
         ([hook("mmload_adapters", [adapter("mem", "stat", "list", "read", "stream")])], "tuple"),
+        ([hook("mmload_adapters", [adapter(["mem://"], "stat", "list", "read")])], "for gs://"),
+        ([hook("mmload_adapters", [WHOLE("mem", {})])], "not an instance"),
+        ([hook("mmload_adapters", [type("Disk", (WHOLE,), {"blocking": True})])], "read_blocking"),
+        ([hook("mmload_decoders", DECODER)], "Put brackets"),
+        ([types.SimpleNamespace(mmload_decoders=lambda: [DECODER])], "mark mmload_decoders with"),
+        ([type("Mine", (), {"mmload_decoders": lambda self: []})], "Pass an instance"),
+        (["shouting"], "Import it"),
+        ([DECODER], "'some' itself. Return it from a hook"),
+        ([WHOLE], "'Some' itself. Return it from a hook"),
     ],
 )
 def test_a_mistake_in_a_given_plugin_is_reported_at_once(plugins, message):
