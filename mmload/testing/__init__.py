@@ -1,19 +1,23 @@
-"""A kit for tests of code that loads with mmload: servers that fail on demand, and sample media.
+"""A kit for tests of code that uses mmload: servers that fail on demand, sample media, and checks.
 
 pytest imports this package in every project that has mmload installed, so whatever is slow to
 import or optional is imported where it is used.
 """
 
+from mmload.testing.checks.adapter import check_adapter
+from mmload.testing.checks.decoder import check_decoder
+from mmload.testing.checks.resume import check_resume
 from mmload.testing.http import http_server
 from mmload.testing.makers.audio import make_audio
 from mmload.testing.makers.datasets import make_folder, make_shards
 from mmload.testing.makers.image import make_image
 from mmload.testing.makers.text import make_text
 from mmload.testing.makers.video import make_video
-from mmload.testing.resume import check_resume
 from mmload.testing.s3 import s3_server
 
 __all__ = [
+    "check_adapter",
+    "check_decoder",
     "check_resume",
     "http_server",
     "make_audio",

@@ -27,14 +27,17 @@ def _starter(make: Callable[..., Server]) -> Iterator[Callable[..., Server]]:
         yield lambda folder, **options: servers.enter_context(make(folder, **options))
 
 
-def _as_fixture(maker: Callable[..., object]) -> Any:
+def _as_fixture(function: Callable[..., object]) -> Any:
     def fixture() -> Callable[..., object]:
-        return maker
+        return function
 
-    fixture.__doc__ = maker.__doc__
-    return pytest.fixture(fixture, scope="session", name=maker.__name__)
+    fixture.__doc__ = function.__doc__
+    return pytest.fixture(fixture, scope="session", name=function.__name__)
 
 
+check_adapter = _as_fixture(testing.check_adapter)
+check_decoder = _as_fixture(testing.check_decoder)
+check_resume = _as_fixture(testing.check_resume)
 make_audio = _as_fixture(testing.make_audio)
 make_folder = _as_fixture(testing.make_folder)
 make_image = _as_fixture(testing.make_image)

@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from mmload import testing
 from tests.making import run_script
 
@@ -11,7 +13,13 @@ MANUAL = Path(__file__).parents[2] / "docs" / "testing.md"
 
 def test_the_public_names_are_these():
     makers = {f"make_{kind}" for kind in ("image", "audio", "video", "text", "folder", "shards")}
-    assert set(testing.__all__) == {"check_resume", "http_server", "s3_server", *makers}
+    checks = {"check_adapter", "check_decoder", "check_resume"}
+    assert set(testing.__all__) == {"http_server", "s3_server", *checks, *makers}
+
+
+@pytest.mark.parametrize("name", testing.__all__)
+def test_each_name_is_a_fixture(request, name):
+    assert callable(request.getfixturevalue(name))
 
 
 def test_the_plugin_imports_no_heavy_or_optional_library():

@@ -24,6 +24,7 @@ class _Reader(Protocol):
 
 def probe(data: bytes) -> mmload.MediaInfo | None:
     """Describe a sound, and raise if it is cut short: a window alone would not show that."""
+    data = bytes(data)
     for format in (pcm, flac, mp3, sndfile, track):
         info: mmload.MediaInfo | None = format.probe(data)
         if info:
@@ -33,7 +34,7 @@ def probe(data: bytes) -> mmload.MediaInfo | None:
 
 def decode(data: bytes, request: mmload.Request) -> tuple[Samples, int]:
     reader: _Reader = request.info.state
-    return reader.read(data, *request.window), int(request.info.rate)
+    return reader.read(bytes(data), *request.window), int(request.info.rate)
 
 
 @mmload.hookimpl

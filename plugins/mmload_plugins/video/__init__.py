@@ -25,10 +25,10 @@ def mmload_decoders() -> list[mmload.Decoder]:
 def _probe(data: bytes) -> mmload.MediaInfo | None:
     from mmload_plugins.video.probing import probe
 
-    return probe(data)
+    return probe(bytes(data))
 
 
 def _decode(data: bytes, request: mmload.Request) -> Iterable[Any]:
     from mmload_plugins.video.reading import decode
 
-    return decode(data, request)
+    return decode(bytes(data), request)

@@ -1,0 +1,85 @@
+"""`check_decoder`: a test that a decoder keeps its side of the contract."""
+
+import gzip
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from mmload import options as checks
+from mmload.errors import listed
+from mmload.plugin.decoder import Decoder
+from mmload.plugin.extensions import extension_of
+from mmload.testing.checks.decoder_rules import RULES
+from mmload.testing.checks.rules import enforce
+from mmload.testing.checks.trial import Trial
+
+Sample = bytes | bytearray | memoryview | str | os.PathLike[str]
+
+
+def check_decoder(
+    decoder: Decoder,
+    samples: Sample | Iterable[Sample],
+    *,
+    options: Mapping[str, Any] | None = None,
+    timeout: float = 60.0,
+) -> None:
+    """Hold a decoder to the rules that mmload relies on, with good files and damaged copies.
+
+    Each file is decoded some thirty times, so use small ones. Two that differ show more than one.
+
+    Args:
+        decoder: As the plugin's `mmload_decoders` returns it.
+        samples: A good file's bytes or path, or a list of them. A folder stands for the files
+            below it that have the decoder's extensions.
+        options: Given to the decoder as `request.options`.
+        timeout: Seconds for each rule, after which the decoder is taken to hang.
+
+    Raises:
+        AssertionError: It names the first rule that is broken, and the remedy.
+    """
+    if not isinstance(decoder, Decoder):
+        raise TypeError(
+            f"decoder={decoder!r} must be an mmload.Decoder, as in plugin.mmload_decoders()[0]."
+        )
+    timeout = checks.positive("timeout", timeout)
+    is_one = isinstance(samples, bytes | bytearray | memoryview | str | os.PathLike)
+    given: list[Any] = [samples] if is_one else list(samples)  # type: ignore[arg-type]
+    trials = [
+        trial
+        for number, sample in enumerate(given)
+        for trial in _trials(decoder, dict(options or {}), sample, number)
+    ]
+    if not trials:
+        raise ValueError(
+            f"samples= holds no file for the decoder {decoder.name!r}, whose extensions are: "
+            f"{listed(decoder.extensions)}."
+        )
+    enforce(f"The decoder {decoder.name!r}", RULES, lambda rule: rule.check(trials), timeout)
+
+
+def _trials(
+    decoder: Decoder, options: Mapping[str, Any], sample: Sample, number: int
+) -> Iterator[Trial]:
+    if isinstance(sample, bytes | bytearray | memoryview):
+        yield Trial(decoder, options, f"sample {number}", bytes(sample))
+        return
+    if not isinstance(sample, str | os.PathLike):
+        raise TypeError(f"samples= holds a {type(sample).__name__}. Give a file's bytes or path.")
+    if not os.path.exists(sample):
+        raise FileNotFoundError(
+            f"There is no file {os.fspath(sample)!r:.200}. To give a file's content, pass bytes."
+        )
+    paths = [Path(sample)]
+    if paths[0].is_dir():
+        below = sorted(path for path in paths[0].rglob("[!.]*") if path.is_file())
+        paths = [path for path in below if _extension(path) in decoder.extensions]
+    for path in paths:
+        data = path.read_bytes()
+        data = gzip.decompress(data) if path.suffix.lower() == ".gz" else data
+        yield Trial(decoder, options, repr(path.name), data, _extension(path))
+
+
+def _extension(path: Path) -> str | None:
+    name = path.name.lower().removesuffix(".gz")
+    return extension_of(name) if "." in name else None
