@@ -1,0 +1,1 @@
+"""Two mmload plugins: `farbfeld` adds an image format, and `points` a modality."""
