@@ -53,7 +53,7 @@ class Assembly:
                 function=self._read,
                 concurrency=threads.reading,
                 tuner=threads.read_tuner,
-                buffer=0,
+                buffer=threads.reading,
             ),
             Map(
                 name="decode",

@@ -12,7 +12,6 @@ _MOST_THREADS_HERE = 12  # Past this, they lose more to the GIL than they gain.
 _FEWEST_CORES = 5  # On fewer, one GIL feeds them all.
 _THREADS_FOR_A_GIL = 3  # What one GIL feeds with little waiting, if the work is nearly all native.
 _READS_AT_ONCE = 4  # Chunks. More than one keeps a cold or networked disk busy.
-_MOST_WAITING = 64  # Threads in one process, where they wait on disks or in the user's code.
 
 
 class Threads:
@@ -25,8 +24,8 @@ class Threads:
     def __init__(self, count: int, *, is_tuned: bool, cores: int | None = None) -> None:
         self.decoding = count
         self.reading = min(count + 1, _READS_AT_ONCE)
-        self.decode_tuner = Tuner(count, _MOST_WAITING, cores) if is_tuned else None
-        self.read_tuner = Tuner(self.reading, _MOST_WAITING, cores) if is_tuned else None
+        self.decode_tuner = Tuner(count, cores=cores) if is_tuned else None
+        self.read_tuner = Tuner(self.reading, cores=cores) if is_tuned else None
 
     @property
     def decoding_now(self) -> int:

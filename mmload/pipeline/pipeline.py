@@ -23,7 +23,6 @@ Concurrency = int | Literal["auto"]
 
 _FIRST_COROUTINES = 32
 _MOST_COROUTINES = 512  # Each may hold a socket, and a process often has only 1,024 files.
-_MOST_THREADS = 256
 _LEAST_BUFFER = 8
 
 
@@ -181,14 +180,15 @@ class Pipeline:
     ) -> dict[str, Any]:
         if not callable(function):
             raise TypeError(f"A stage needs a function, not {function!r}.")
-        first, most = usable_cores(), _MOST_THREADS
         if is_async(function):
-            first, most = _FIRST_COROUTINES, _MOST_COROUTINES
-        count = options.integer_or_auto("concurrency", concurrency, auto=first)
+            tuner = Tuner(_FIRST_COROUTINES, most=_MOST_COROUTINES)
+        else:
+            tuner = Tuner(usable_cores())
+        count = options.integer_or_auto("concurrency", concurrency, auto=tuner.concurrency)
         return {
             "name": name or getattr(function, "__name__", type(function).__name__).strip("<>"),
             "concurrency": count,
-            "tuner": Tuner(first, most) if concurrency == "auto" else None,
+            "tuner": tuner if concurrency == "auto" else None,
             "buffer": max(count, _LEAST_BUFFER),
             "ordered": self._ordered if ordered is None else ordered,
         }

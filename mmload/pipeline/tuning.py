@@ -63,7 +63,7 @@ class _Pause:
 class Tuner:
     """One stage's concurrency. It lasts from run to run, and only a run's loop changes it."""
 
-    def __init__(self, start: int, most: int, cores: int | None = None) -> None:
+    def __init__(self, start: int, *, most: int = 256, cores: int | None = None) -> None:
         """`cores` is what the process may keep busy: by default, the rank's share."""
         self.concurrency = self._start = start
         self._most = max(start, most)
@@ -122,16 +122,20 @@ class Tuner:
         self._fewer.left -= 1
 
         busy, cores_busy = work.share(work.busy), max(reading.cpu / reading.seconds, 0.01)
-        if count > self._start and (busy < 0.1 or cores_busy > 1.2 * self._cores):
-            return max(self._start, count // 2)  # It needs less, or takes other ranks' cores.
+        if count > self._start and cores_busy > 1.25 * self._cores:  # They are other ranks' cores.
+            self._more.after(paid=False)
+            return max(self._start, int(count * self._cores / cores_busy))
+        if count > self._start and busy < 0.1:
+            return max(self._start, count // 2)
         if not reading.was_awaited or busy < 0.25 or work.share(work.starved) > 0.25:
             return count  # Another stage, or the user's loop, sets the pace.
 
         wanted = count
         if self._more.left < 0 and cores_busy < _FULL * self._cores:
-            growth = min(max(1.25 * self._cores / cores_busy, 1.5), 4)
+            growth = min(max(1.15 * self._cores / cores_busy, 1.3), 4)
             wanted = min(math.ceil(count * growth), self._most, self._affordable())
-        if wanted == count and self._fewer.left < 0 and count > 1.4 * max(cores_busy, 1):
+        may_compete = busy > 0.75 and count > 1.4 * max(cores_busy, 1)
+        if wanted == count and self._fewer.left < 0 and may_compete:
             wanted = count * 2 // 3
         if wanted != count:
             self._trial = _Trial(count, capacity)

@@ -121,6 +121,12 @@ def test_failures_and_work_are_counted(loader, caplog):
     assert {stage.name: stage.concurrency for stage in after.stages}["decode"] == 4
 
 
+def test_a_trace_shows_the_helpers_work(loader, tmp_path):
+    with loader.trace(tmp_path / "trace.json"):
+        list(loader)
+    assert '"decode"' in (tmp_path / "trace.json").read_text()
+
+
 def test_an_exception_arrives_as_itself_and_the_helpers_live_on(loader, shared):
     shared[1]["1/4"] = "raise"
     with pytest.raises(Exception, match="7: no") as caught:

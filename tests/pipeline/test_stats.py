@@ -1,6 +1,7 @@
 """What a pipeline reports about its work."""
 
 import asyncio
+import itertools
 import json
 import threading
 import time
@@ -79,3 +80,50 @@ def test_a_stall_is_logged_with_its_stage_and_stack(is_async):
     (message,) = messages
     assert "Stage 'x'" in message
     assert "in dawdle" in message
+
+
+def test_idle_stages_are_blocked_before_the_bottleneck_and_starved_after_it():
+    pipeline = Pipeline(range(10**6)).map(abs).map(slow).map(str)
+    list(itertools.islice(pipeline, 20))
+    _, before, culprit, after = pipeline.stats().stages
+    for stage, most in (before, "blocked"), (culprit, "busy"), (after, "starved"):
+        shares = {name: getattr(stage, name) for name in ("busy", "starved", "blocked")}
+        assert max(shares, key=shares.get) == most
+        assert sum(shares.values()) == pytest.approx(1)
+
+
+def test_the_advice_names_the_stage_that_the_loop_waits_for():
+    pipeline = Pipeline(range(10)).map(slow)
+    list(pipeline)
+    assert pipeline.stats().waited_share > 0.5
+    assert "'slow' sets the pace. Raise its concurrency" in pipeline.stats().advice
+
+
+def test_there_is_nothing_to_mend_when_the_loop_is_the_slow_side(monkeypatch):
+    clock, lead = time.perf_counter, [0]
+    monkeypatch.setattr(time, "perf_counter", lambda: clock() + lead[0])
+    pipeline = Pipeline(range(3)).map(abs)
+    for _ in pipeline:
+        lead[0] += 1000
+    assert "nothing to gain" in pipeline.stats().advice
+
+
+def test_a_trace_has_each_call_on_a_track_without_overlaps(tmp_path):
+    pipeline = Pipeline(range(12)).map(slow_async, concurrency=4).map(slow, concurrency=2)
+    list(pipeline)
+    with pipeline.trace(tmp_path / "trace.json"):
+        list(pipeline)
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    spans = sorted((e["tid"], e["ts"], e["dur"], e["name"]) for e in events if e["ph"] == "X")
+    names = [span[-1] for span in spans]
+    assert (names.count("slow"), names.count("slow_async")) == (12, 12)
+    assert "the loop waits" in names
+    for (track, start, length, _), (next_track, next_start, *_) in itertools.pairwise(spans):
+        assert track != next_track or start + length <= next_start + 0.01
+
+
+def test_a_trace_is_saved_when_the_loop_fails(tmp_path):
+    pipeline = Pipeline([1, 0]).map(lambda n: 1 / n, name="invert")
+    with pytest.raises(ZeroDivisionError), pipeline.trace(tmp_path / "trace.json"):
+        list(pipeline)
+    assert "invert" in (tmp_path / "trace.json").read_text()
