@@ -1,14 +1,29 @@
-"""The `mmload` command."""
+"""The `mmload` command. Each command imports its work when it runs, so `--help` needs no torch."""
 
 import sys
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from mmload.cli import storage_options
+from mmload.cli import storage_options, terminal
+from mmload.cli.source import OnBadShard, Source, StorageOptions, takes_source
 from mmload.errors import Error
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
+Size = Annotated[int, typer.Option(min=1, help="The side of pictures and frames.")]
+Seed = Annotated[int, typer.Option(help="Another number gives another draw.")]
+Fields = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--field",
+        "-f",
+        metavar="NAME=FIELD",
+        help="A field of your own, as in 'image=Image(size=224, flip=True)'. It may be repeated.",
+    ),
+]
 
 
 @app.callback()
@@ -19,9 +34,101 @@ def _about() -> None:
 @app.command()
 def demo() -> None:
     """Generate a small data set, load it, and show the batches."""
-    from mmload.cli.demonstration import run  # It imports torch, which `--help` need not wait for.
+    from mmload.cli.demonstration import run
 
     run()
+
+
+@app.command()
+@takes_source
+def inspect(
+    source: Source,
+    measure: Annotated[int, typer.Option(min=1, help="How many samples to open.")] = 64,
+    as_json: AsJson = False,
+) -> None:
+    """Show a source's samples, parts and classes, and fields that read them."""
+    from mmload.cli.inspecting import run
+
+    run(source, measure=measure, as_json=as_json)
+
+
+@app.command()
+@takes_source
+def check(source: Source, field: Fields = None, as_json: AsJson = False) -> None:
+    """Decode everything, and list bad samples and shards. Exits with 1 if there are any."""
+    from mmload.cli.checking import run
+
+    if not run(source, field or (), as_json=as_json):
+        raise typer.Exit(1)
+
+
+@app.command()
+@takes_source
+def preview(
+    source: Source,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The picture to write.")] = Path(
+        "sheet.png"
+    ),
+    count: Annotated[int, typer.Option("--count", "-n", min=1, max=256, help="Samples.")] = 24,
+    size: Size = 224,
+    crop: Annotated[
+        Literal["center", "random", "random_resized", "pad", "stretch"] | None,
+        typer.Option(help="How they get that size.", show_default="center"),
+    ] = None,
+    field: Fields = None,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Draw a contact sheet of what the model would see."""
+    from mmload.cli.previewing import run
+    from mmload.cli.suggestion import Look
+
+    look = Look(size, crop, source.encoding)
+    run(source, output, field or (), look, count=count, seed=seed, as_json=as_json)
+
+
+@app.command()
+@takes_source
+def bench(
+    source: Source,
+    seconds: Annotated[float, typer.Option(min=0, help="How long to time each loader.")] = 5,
+    batch_size: Annotated[
+        int | None, typer.Option(min=1, show_default="32, or 4 with video")
+    ] = None,
+    size: Size = 224,
+    crop: Annotated[
+        Literal["center", "random_resized"], typer.Option(help="How they get that size.")
+    ] = "random_resized",
+    as_json: AsJson = False,
+) -> None:
+    """Race mmload against torch's DataLoader, and show where mmload's time goes."""
+    from mmload.cli.racing import run
+    from mmload.cli.suggestion import Look
+
+    look = Look(size, crop, source.encoding)
+    run(source, look, batch_size=batch_size, seconds=seconds, as_json=as_json)
+
+
+@app.command()
+@takes_source
+def pack(
+    source: Source,
+    out: Annotated[str, typer.Argument(metavar="OUT", help="A new or empty local folder.")],
+    shard_size: Annotated[str, typer.Option(help="The most that a shard holds.")] = "500MB",
+    shuffle: Annotated[
+        bool, typer.Option("--shuffle", help="Mix the samples, as class folders need.")
+    ] = False,
+    seed: Seed = 0,
+    on_error: Annotated[
+        Literal["raise", "skip"], typer.Option(help="For a sample whose file is missing.")
+    ] = "raise",
+    as_json: AsJson = False,
+) -> None:
+    """Copy a source into WebDataset shards, and index them."""
+    from mmload.cli.packing import run
+
+    order = seed if shuffle else None
+    run(source, out, shard_size=shard_size, seed=order, skip=on_error == "skip", as_json=as_json)
 
 
 @app.command()
@@ -36,24 +143,28 @@ def index(
     key: Annotated[
         Literal["first_dot", "last_dot"], typer.Option(help="Where a key ends in a member's name.")
     ] = "first_dot",
-    storage_option: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=VALUE", help="One of fsspec's options. It may be repeated."),
-    ] = None,
-    on_bad_shard: Annotated[
-        Literal["raise", "skip"], typer.Option(help="For a missing, cut or damaged shard.")
-    ] = "raise",
-    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+    storage_option: StorageOptions = None,
+    on_bad_shard: OnBadShard = "raise",
+    as_json: AsJson = False,
 ) -> None:
     """Scan shards once, and write an index that every machine can use."""
-    from mmload.cli.indexing import run
+    from mmload.cli.indexing import show, written
 
     options = storage_options.parsed(storage_option or ())
-    run(source, index, options, rule=key, skip=on_bad_shard == "skip", as_json=as_json)
+    show(written(source, index, options, rule=key, skip=on_bad_shard == "skip"), as_json=as_json)
+
+
+@app.command()
+def plugins(as_json: AsJson = False) -> None:
+    """List the installed plugins, and those that fail to load."""
+    from mmload.cli.plugin_list import run
+
+    run(as_json=as_json)
 
 
 def main() -> None:
     try:
-        app()
+        with terminal.diagnostics():
+            app(prog_name="mmload")
     except Error as error:
-        sys.exit(f"mmload: {error}")
+        sys.exit(f"mmload: {terminal.plain(error)}")

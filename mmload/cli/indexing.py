@@ -1,14 +1,13 @@
 """`mmload index`: writes a shareable index, with a progress bar and a report."""
 
 import dataclasses
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import humanfriendly
-import rich.console
 import rich.progress
 
+from mmload.cli import terminal
 from mmload.dataset.names import KeyRule
 from mmload.dataset.shared.writing import Report, write_index
 from mmload.errors import DatasetError, listed
@@ -17,20 +16,22 @@ from mmload.storage import urls
 from mmload.storage.storage import Storage, checked_access
 
 
-def run(
+def written(
     sources: Sequence[str],
     index: str | None,
     options: Mapping[str, Any],
     *,
     rule: KeyRule,
     skip: bool,
-    as_json: bool,
-) -> None:
+) -> Report:
     if "" in (*sources, index):
         raise DatasetError("A path is empty. For the working directory, pass '.'.")
-    with Storage(Registry(()), checked_access(options, None)).briefly() as storage, _bar() as bar:
+    with (
+        Storage(Registry(()), checked_access(options, None)).briefly() as storage,
+        terminal.bar(rich.progress.DownloadColumn()) as bar,
+    ):
         task = bar.add_task("Indexing", total=None)
-        report = write_index(
+        return write_index(
             storage,
             [*map(urls.normalized, sources)],
             index and urls.normalized(index),
@@ -38,18 +39,13 @@ def run(
             skip=skip,
             progress=lambda done, total: bar.update(task, completed=done, total=total),
         )
-    print(json.dumps(dataclasses.asdict(report)) if as_json else _described(report))
 
 
-def _bar() -> rich.progress.Progress:
-    console = rich.console.Console(stderr=True)
-    return rich.progress.Progress(
-        *rich.progress.Progress.get_default_columns(),
-        rich.progress.DownloadColumn(),
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
-    )
+def show(report: Report, *, as_json: bool) -> None:
+    if as_json:
+        terminal.say_json(dataclasses.asdict(report))
+    else:
+        print(_described(report))
 
 
 def _described(report: Report) -> str:

@@ -1,32 +1,14 @@
 import shutil
 
 import pytest
-from typer.testing import CliRunner
 
-from mmload.cli import app, main
 from mmload.testing import http_server
 from tests.dataset.indexed import NoScans, index, texts, texts_of, write_shards
 from tests.making import write_files, write_tar
 
 
-def test_demo_loads_all_four_modalities_from_a_folder_and_a_shard():
-    result = CliRunner().invoke(app, ["demo"], catch_exceptions=False)
-    assert result.exit_code == 0
-    assert result.stdout.count("uint8 (8, 3, 224, 224)") == 2
-    assert result.stdout.count("uint8 (8, 8, 3, 112, 112)") == 2
-    assert result.stdout.count("float32 (8, 1, ") == 2
-    assert result.stdout.count("One epoch: 48 samples") == 2
-
-
-def refusal(monkeypatch, *arguments):
-    monkeypatch.setattr("sys.argv", ["mmload", *map(str, arguments)])
-    with pytest.raises(SystemExit) as ending:
-        main()
-    return ending.value.code
-
-
-def test_index_says_what_it_wrote(tmp_path):
-    result = CliRunner().invoke(app, ["index", str(write_shards(tmp_path))])
+def test_index_says_what_it_wrote(tmp_path, cli):
+    result = cli("index", write_shards(tmp_path))
     assert "9 samples in 3 shards" in result.stdout
 
 
@@ -58,9 +40,9 @@ def test_index_can_skip_bad_shards(tmp_path):
     assert index(tmp_path, "--on-bad-shard", "skip")["skipped_shards"] == [str(tmp_path / "1.tar")]
 
 
-def test_index_over_http_asks_for_a_place_to_write(tmp_path, monkeypatch):
+def test_index_over_http_asks_for_a_place_to_write(tmp_path, cli):
     with http_server(write_shards(tmp_path)) as server:
-        assert "Pass --index" in refusal(monkeypatch, "index", f"{server.url}/0.tar")
+        assert "Pass --index" in cli("index", f"{server.url}/0.tar").code
 
 
 @pytest.mark.parametrize(
@@ -71,6 +53,6 @@ def test_index_over_http_asks_for_a_place_to_write(tmp_path, monkeypatch):
         (["0.tar", "--index", "a.txt/below"], "cannot be written"),
     ],
 )
-def test_a_mistake_with_index_is_one_message(tmp_path, monkeypatch, arguments, message):
-    monkeypatch.chdir(write_files(write_shards(tmp_path), {"a.txt": ""}))
-    assert message in refusal(monkeypatch, "index", *arguments)
+def test_a_mistake_with_index_is_one_message(tmp_path, cli, arguments, message):
+    write_files(write_shards(tmp_path), {"a.txt": ""})
+    assert message in cli("index", *arguments).code

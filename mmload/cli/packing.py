@@ -1,0 +1,114 @@
+"""`mmload pack`: copies any source into WebDataset shards, and indexes them."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import humanfriendly
+
+from mmload import options
+from mmload.cli import indexing, shard_writer, terminal
+from mmload.cli.census import Census
+from mmload.cli.kinds import IN_THE_CELL, Kinds, is_member
+from mmload.cli.members import Members, member_key
+from mmload.cli.samples import Samples
+from mmload.cli.source import Source
+from mmload.dataset.table import Record
+from mmload.errors import Error, SampleError, name_sample, shown
+from mmload.storage import urls
+
+_CLASSES = "classes.json"
+
+
+def run(
+    source: Source, out: str, *, shard_size: str, seed: int | None, skip: bool, as_json: bool
+) -> None:
+    """A `seed` shuffles, and `skip` leaves out the samples whose files cannot be read."""
+    try:
+        size = options.size("--shard-size", shard_size)
+    except ValueError as error:
+        raise Error(str(error)) from error
+    folder = _checked_folder(source, out)
+    samples = Samples(source.open())
+    if seed is not None and samples.count is None:
+        raise Error("A stream cannot be shuffled. Pack it, and pack the result with --shuffle.")
+    members, classes = _members(samples, Kinds(samples, source.text))
+
+    def read(record: Record) -> tuple[str, dict[str, bytes] | SampleError]:
+        try:
+            return record.key, members.of(record)
+        except SampleError as error:
+            name_sample(error, record.key)
+            return record.key, error
+
+    renamed, skipped = 0, []
+    with (
+        shard_writer.writing(folder, size) as writer,
+        samples.mapped("Packing", read, samples.records(seed=seed)) as results,
+    ):
+        for key, result in results:
+            if not isinstance(result, SampleError):
+                renamed += writer.write(member_key(key), result) != key
+            elif skip:
+                skipped.append({"key": key, "reason": str(result.args[0])})
+            else:
+                raise Error(
+                    f"{result} No shard was kept. Mend it, pass --on-error skip or, if the column "
+                    "holds no paths, --text COLUMN."
+                )
+        if not writer.drafts:
+            raise Error("The source has no sample that can be read. `mmload check` says why.")
+        if classes:
+            writer.write_beside(_CLASSES, json.dumps(classes, indent=0).encode())
+    index = indexing.written([str(folder)], None, {}, rule="first_dot", skip=False)
+    report = {
+        "out": str(folder),
+        "samples": index.samples,
+        "shards": index.shards,
+        "bytes": index.bytes,
+        "classes": classes,
+        "renamed_keys": renamed,
+        "bad_samples": skipped,
+        "skipped_shards": samples.data.skipped_shards,
+    }
+    (terminal.say_json if as_json else _describe)(report)
+
+
+def _checked_folder(source: Source, out: str) -> Path:
+    if urls.scheme_of(out) != "file":
+        raise Error(f"pack writes to a local folder. Pack there, and copy it to {shown(out)}.")
+    folder = Path(urls.normalized(out))
+    shard_writer.check_empty(folder)
+    for path in map(urls.normalized, source.paths):
+        if folder.is_relative_to(path):
+            raise Error(f"{folder} lies in the source, which would then mix shards with files.")
+    return folder
+
+
+def _members(samples: Samples, kinds: Kinds) -> tuple[Members, list[str]]:
+    """Rows are gone through first, since every row's members are to be named and numbered alike."""
+    first = next(samples.records(1), None)
+    if first is None or samples.classes or all(is_member(first, name) for name in first.parts):
+        return Members(samples, kinds, (), names_files=False), samples.classes
+    tallies = Census(samples, kinds, None).parts.values()
+    classes = next((sorted(t.labels) for t in tallies if t.labels and t.kind == "text"), [])
+    names_files = sum(tally.kind not in IN_THE_CELL for tally in tallies) > 1
+    return Members(samples, kinds, classes, names_files=names_files), classes
+
+
+def _describe(report: Mapping[str, Any]) -> None:
+    for sample in report["bad_samples"]:
+        terminal.say(f"Left out {sample['key']}: {sample['reason']}")
+    terminal.say(
+        f"Packed {terminal.counted(report['samples'], 'sample')} into "
+        f"{terminal.counted(report['shards'], 'shard')} "
+        f"({humanfriendly.format_size(report['bytes'])}) in {report['out']}, with an index."
+    )
+    if report["classes"]:
+        terminal.say(f"The names of the labels in `cls` are in {_CLASSES}.")
+    if report["renamed_keys"]:
+        terminal.say(
+            f"{terminal.counted(report['renamed_keys'], 'key')} changed: a dot in a name is "
+            "written as %2E, and a key that recurs in a shard ends in ~ and a number."
+        )

@@ -1,0 +1,61 @@
+"""`mmload plugins`: what each installed plugin provides, or why it is left out."""
+
+import importlib.metadata
+from typing import Any
+
+from mmload.cli import terminal
+from mmload.plugin.container import Container
+from mmload.plugin.decoder import Decoder
+from mmload.plugin.registry import _offers_of
+
+
+def run(*, as_json: bool) -> None:
+    plugins = sorted(map(_described, importlib.metadata.entry_points(group="mmload")), key=_place)
+    if as_json:
+        terminal.say_json({"plugins": plugins})
+        return
+    terminal.say_table(
+        ("Plugin", "Package", "Provides", "For"),
+        ((each["name"], each["package"], *row) for each in plugins for row in _rows(each)),
+    )
+    for each in plugins:
+        if each["error"]:
+            terminal.say("", f"{each['name']} ({each['package']}) failed to load: {each['error']}")
+
+
+def _place(plugin: dict[str, Any]) -> tuple[str, str]:
+    return plugin["package"], plugin["name"]
+
+
+def _described(entry: importlib.metadata.EntryPoint) -> dict[str, Any]:
+    plugin: dict[str, Any] = {
+        "name": entry.name,
+        "module": entry.value,
+        "package": f"{entry.dist.name} {entry.dist.version}" if entry.dist else "",
+        "decoders": [],
+        "adapters": [],
+        "containers": [],
+        "error": None,
+    }
+    try:
+        items = [offer.item for offer in _offers_of(entry.load(), entry.name, built_in=False)]
+    except Exception as error:  # Importing a plugin runs its code.
+        return plugin | {"error": f"{type(error).__name__}: {error}"}
+    for item in items:
+        if isinstance(item, Decoder):
+            facts = {"name": item.name, "modality": item.modality, "extensions": item.extensions}
+            plugin["decoders"].append(facts)
+        elif isinstance(item, Container):
+            plugin["containers"].append({"name": item.name, "extensions": item.extensions})
+        else:
+            plugin["adapters"].append({"name": item.__name__, "schemes": list(item.schemes)})
+    return plugin
+
+
+def _rows(plugin: dict[str, Any]) -> list[tuple[str, str]]:
+    rows = [
+        (f"{each['modality']} decoder {each['name']}", " ".join(each["extensions"]))
+        for each in plugin["decoders"]
+    ]
+    rows += [("adapter", " ".join(f"{s}://" for s in a["schemes"])) for a in plugin["adapters"]]
+    return rows + [("container", " ".join(c["extensions"])) for c in plugin["containers"]]

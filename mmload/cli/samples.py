@@ -1,0 +1,103 @@
+"""Goes through the samples of a `Dataset` or a `Stream` alike, one at a time."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mmload.cli import terminal
+from mmload.dataset.dataset import Dataset
+from mmload.dataset.stream.stream import Stream
+from mmload.dataset.table import Record
+from mmload.fields.base import BaseField
+from mmload.fields.plain import Bytes
+from mmload.fields.selection import Part
+from mmload.loader import rows
+from mmload.loader.recipe import Recipe
+from mmload.order.permutation import permute
+from mmload.order.plan import Pick
+from mmload.order.seeds import derive
+from mmload.pipeline.machine import usable_cores
+from mmload.pipeline.pipeline import Pipeline
+from mmload.storage.merging import Location
+
+T = TypeVar("T")
+
+_FEWEST_THREADS = 8  # They wait for storage as well as decode.
+
+
+class Samples:
+    """Any thread may call `read` and `load`.
+
+    Attributes:
+        count: How many there are, or `None` for a stream.
+    """
+
+    def __init__(self, data: Dataset | Stream) -> None:
+        self.data = data
+        self.storage = data._storage
+        self.registry = self.storage.registry
+        self.count = len(data) if isinstance(data, Dataset) else None
+        self.classes = data.classes if isinstance(data, Dataset) else []
+
+    def records(
+        self, most: int | None = None, *, seed: int | None = None
+    ) -> Generator[Record, None, None]:
+        """Yield records in their stored order or, given a seed, shuffled. A stream has only one."""
+        if isinstance(self.data, Stream):
+            with contextlib.closing(self.data._items(self.storage)) as items:
+                yield from (item.record for item in itertools.islice(items, most))
+            return
+        count = len(self.data)
+        numbers = np.arange(count if most is None else min(most, count))
+        if seed is not None and count:
+            numbers = permute(numbers, count, derive(seed))
+        yield from map(self.data._table.record, map(int, numbers))
+
+    @contextlib.contextmanager
+    def mapped(
+        self, doing: str, work: Callable[[Record], T], records: Iterable[Record] | None = None
+    ) -> Iterator[Iterable[T]]:
+        """Give the results for some records or for all, in order, from threads and with a bar."""
+        total = len(records) if isinstance(records, list) else self.count
+        pipeline = Pipeline(self.records() if records is None else records).map(
+            work, concurrency=max(usable_cores(), _FEWEST_THREADS)
+        )
+        results: Any = iter(pipeline)
+        with contextlib.closing(results), terminal.tracked(doing, results, total) as tracked:
+            yield tracked
+
+    def files_of(self, record: Record, name: str) -> list[Part]:
+        """Return a part's file, or those of a list cell, as a field would find them."""
+        selector = Bytes(name, many=True, optional=True)._selector
+        assert selector
+        return selector.select(name, record, self.registry) or []
+
+    def read(self, parts: list[Part]) -> list[Part]:
+        """Return the parts with their bytes. Raises `SampleError` for a file that is missing."""
+        wanted = [part.content for part in parts if isinstance(part.content, Location)]
+        fetched = self.storage.fetch_now(wanted)
+        return [rows.filled(part, fetched) for part in parts]
+
+    def load(
+        self, record: Record, fields: Mapping[str, BaseField], seed: int = 0
+    ) -> dict[str, Any]:
+        """Return a sample's values, through the loader's own steps, or raise its `SampleError`."""
+        recipe = Recipe(
+            fields=dict(fields),
+            registry=self.registry,
+            transform=None,
+            collate=None,
+            batch_transform=None,
+            output="torch",
+            on_error="skip",
+            keeps_rows=False,
+            stand_in_attempts=None,
+        )
+        row = rows.locate(recipe, Pick(sample=0, seed=seed, valid=True), lambda _: record)
+        rows.decode(recipe, {0: row}, self.storage.fetch_now(row.locations()), {}, lambda _: None)
+        if row.error:
+            raise row.error
+        return dict(row.values)

@@ -1,0 +1,121 @@
+"""The SOURCE argument and its options, which all the commands that read samples share."""
+
+import dataclasses
+import functools
+import inspect
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from mmload.cli import storage_options, terminal
+from mmload.dataset.dataset import Dataset
+from mmload.dataset.stream.stream import Stream
+from mmload.errors import DatasetError, Error
+from mmload.storage import urls
+
+_option = functools.partial(typer.Option, rich_help_panel="Source")
+
+StorageOptions = Annotated[
+    list[str] | None,
+    _option(metavar="NAME=VALUE", help="One of fsspec's options. It may be repeated."),
+]
+OnBadShard = Annotated[
+    Literal["raise", "skip"], _option(help="For a missing, cut or damaged shard.")
+]
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """Each attribute is a parameter of every command that is marked `@takes_source`."""
+
+    paths: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="SOURCE...", help="Folders, globs, shards or manifests, as paths or URLs."
+        ),
+    ]
+    root: Annotated[
+        str | None, _option(help="What keys, or a manifest's paths, are relative to.")
+    ] = None
+    key: Annotated[
+        str | None,
+        _option(help="first_dot or last_dot: where a key ends. For a manifest, its column."),
+    ] = None
+    index: Annotated[str | None, _option(help="The folder that `index --index` wrote to.")] = None
+    encoding: Annotated[str | None, _option(help="That of a manifest or of text files.")] = None
+    text: Annotated[
+        list[str] | None,
+        _option(metavar="COLUMN", help="A column that only looks like paths. It may be repeated."),
+    ] = None
+    storage_option: StorageOptions = None
+    on_bad_shard: OnBadShard = "raise"
+    scan_limit: Annotated[str, _option(help="The most bytes of remote shards to scan.")] = "20GB"
+    stream: Annotated[
+        bool, _option("--stream", help="Read shards from front to back, as compressed ones are.")
+    ] = False
+
+    def open(self) -> Dataset | Stream:
+        try:
+            with terminal.busy("Finding samples"):
+                return self._stream() if self.stream else self._dataset_or_stream()
+        except DatasetError as error:
+            if hint := next(filter(None, map(_likely_path, self.paths)), None):
+                raise DatasetError(f"{error} Did you mean {hint!r}?") from error
+            raise
+        except (ValueError, TypeError) as error:  # An option's value.
+            raise Error(str(error)) from error
+
+    def _dataset_or_stream(self) -> Dataset | Stream:
+        try:
+            return Dataset(
+                self.paths,
+                index=self.index,
+                encoding=self.encoding,
+                scan_limit=self.scan_limit,
+                **self._common(),
+            )
+        except DatasetError as error:
+            if "is compressed, so" not in str(error):
+                raise
+        return self._stream()
+
+    def _stream(self) -> Stream:
+        return Stream(self.paths, **self._common())
+
+    def _common(self) -> dict[str, Any]:
+        return {
+            "root": self.root,
+            "key": self.key,
+            "on_bad_shard": self.on_bad_shard,
+            "storage_options": storage_options.parsed(self.storage_option or ()),
+        }
+
+
+def takes_source(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the attributes of `Source` in place of a command's first parameter."""
+    shared = inspect.signature(Source).parameters
+    _, *own = inspect.signature(command).parameters.values()
+
+    @functools.wraps(command)
+    def with_source(**given: Any) -> None:
+        command(Source(**{name: given.pop(name) for name in shared}), **given)
+
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*shared.values(), *own)]
+    with_source.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_source.__annotations__ = {each.name: each.annotation for each in parameters}
+    return with_source
+
+
+def _likely_path(source: str) -> str | None:
+    """Return a local path with its first missing name corrected, if a neighbour's is close."""
+    if urls.scheme_of(source) != "file":
+        return None
+    path = Path(source)
+    missing = next((p for p in (*reversed(path.parents), path) if not os.path.exists(p)), None)
+    if missing is None or set(missing.name) & set("*?[{") or not os.path.isdir(missing.parent):
+        return None
+    close = terminal.closest(missing.name, os.listdir(missing.parent))
+    return close and str(missing.with_name(close) / path.relative_to(missing))

@@ -1,0 +1,73 @@
+"""Chooses the fields that read a data set's parts."""
+
+import dataclasses
+from typing import Any
+
+from mmload.cli.census import Census
+from mmload.cli.specs import Spec
+from mmload.errors import DatasetError
+
+_MOST_CLASSES = 1000
+
+
+@dataclasses.dataclass(frozen=True)
+class Look:
+    """The geometry of pictures and clips, and the encoding of text files."""
+
+    size: int = 224
+    crop: str | None = None
+    encoding: str | None = None
+
+
+def suggested(census: Census, look: Look) -> dict[str, Spec]:
+    if not census.parts:
+        raise DatasetError("The source has no samples with parts. Check the path.")
+    specs: dict[str, Spec] = {}
+    for names in _alternatives(census):
+        tally = census.parts[names[0]]
+        kind = tally.kind if len(tally.kinds) == 1 else "bytes"
+        options = _options(kind, look, tally.is_member)
+        if kind == "text" and 0 < len(tally.labels) <= _MOST_CLASSES:
+            kind, options = "label", {"classes": sorted(tally.labels)}
+        name = _name(names[0], kind) if tally.is_member else names[0]
+        while name in specs:
+            name = f"{name}_{names[0]}"
+        is_optional = census.having(names) < census.count
+        specs[name] = Spec.reading(
+            kind, ";".join(names), **options, optional=is_optional, many=tally.has_lists
+        )
+    return specs
+
+
+def _alternatives(census: Census) -> list[list[str]]:
+    """Group parts such as `jpg` and `png`: files of one kind and role that never occur together."""
+
+    def role(name: str) -> object:
+        tally = census.parts[name]
+        return (tally.kind, name.rpartition(".")[0]) if tally.is_member else name
+
+    groups: list[list[str]] = []
+    for name in sorted(census.parts, key=lambda name: -census.parts[name].count):
+        for group in groups:
+            apart = census.having(group) + census.parts[name].count
+            if role(name) == role(group[0]) and census.having([*group, name]) == apart:
+                group.append(name)
+                break
+        else:
+            groups.append([name])
+    return groups
+
+
+def _name(part: str, kind: str) -> str:
+    """`jpg` is the `image`, and `seg.png` the `seg`."""
+    return part.rpartition(".")[0] or (part if kind == "bytes" else kind)
+
+
+def _options(kind: str, look: Look, is_member: bool) -> dict[str, Any]:
+    options: dict[str, dict[str, Any]] = {
+        "image": {"size": look.size, "crop": look.crop},
+        "video": {"frames": 8, "size": look.size, "crop": look.crop},
+        "audio": {"sample_rate": 16000, "channels": 1, "duration": 10},
+        "text": {"encoding": look.encoding if is_member else None},
+    }
+    return options.get(kind, {})

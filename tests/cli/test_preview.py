@@ -1,0 +1,54 @@
+import numpy as np
+import PIL.Image
+import pytest
+
+from mmload.testing import make_folder
+from mmload.testing.makers.image import encoded
+from tests.making import write_files
+
+RED, BLUE = (255, 0, 0), (0, 0, 255)
+
+
+def pixels_of(colour):
+    with PIL.Image.open("sheet.png") as sheet:
+        return (np.asarray(sheet) == colour).all(-1).sum()
+
+
+@pytest.mark.parametrize(
+    ("options", "red", "has_blue"),
+    [
+        (["--size", 120], 120 * 120, False),
+        (["--size", 360, "--crop", "pad"], 120 * 120, True),
+        (["-f", "image=Image(size=(120, 200))"], 120 * 120, True),
+    ],
+)
+def test_it_draws_the_crop_pixel_for_pixel(cli, tmp_path, options, red, has_blue):
+    flag = np.full((120, 360, 3), BLUE, np.uint8)
+    flag[:, 120:240] = RED
+    write_files(tmp_path, {"data/flag.png": encoded(flag)})
+    cli("preview", "data", *options)
+    assert (pixels_of(RED), pixels_of(BLUE) > 0) == (red, has_blue)
+
+
+@pytest.mark.parametrize(
+    ("part", "field"),
+    [
+        ("mp4", "Video(frames=3, size=32)"),
+        ("wav", "Audio()"),
+        ("wav", "LogMel()"),
+        ("jpg", "Image(size=32, normalize=(0.5, 0.2))"),
+    ],
+)
+def test_media_becomes_a_picture(cli, tmp_path, part, field):
+    make_folder(tmp_path / "data", samples=1, parts=[part])
+    cli("preview", "data", "-f", field)
+    with PIL.Image.open("sheet.png") as sheet:
+        colourful = np.ptp(np.asarray(sheet), axis=-1) > 40
+    assert colourful.sum() > 2000
+
+
+def test_a_bad_sample_gets_a_card_too(cli, pets):
+    write_files(pets, {"cats/broken.jpg": "?"})
+    report = cli("preview", pets, "-o", "new/a.png", "--json").json
+    assert len(report["keys"]) == 7
+    assert [each["key"] for each in report["bad_samples"]] == ["cats/broken"]
