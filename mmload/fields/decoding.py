@@ -68,8 +68,13 @@ def _willing_decoders(
         data, name = attempt("gzip", part, _unzipped, data), name.removesuffix(".gz")
     for decoder in registry.decoders_for(modality, extension_of(name), data):
         info = attempt(decoder.name, part, decoder.probe, data) if decoder.probe else _UNPROBED
-        if info is not None:
+        if isinstance(info, MediaInfo):
             yield decoder, data, info
+        elif info is not None:
+            raise TypeError(
+                f"Decoder {decoder.name!r}: probe must return an mmload.MediaInfo or None, not a "
+                f"{type(info).__name__}."
+            )
     raise SampleError(
         f"{part.name!r} is in no {modality} format that a decoder knows. It begins {data[:16]!r}."
     )
