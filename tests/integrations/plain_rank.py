@@ -11,6 +11,8 @@ from tests.integrations.spying import recording
 
 
 def die():
+    # torchrun may report only a neighbour that lost its connection.
+    print("sending SIGKILL", flush=True)
     os.kill(os.getpid(), signal.SIGKILL)
 
 

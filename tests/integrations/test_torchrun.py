@@ -20,7 +20,7 @@ def folder(tmp_path_factory):
     write_shards(folder / "data", SHARDS, CORRUPT)
     write_shards(folder / "validation", (9,), corrupt=range(4))  # Rank 0's whole share.
     status, output = torchrun(3, RANK, folder, "killed", str(KILLED_AFTER), preload=PRELOAD)
-    assert status != 0 and "SIGKILL" in output, output
+    assert status != 0 and "sending SIGKILL" in output, output
     status, output = torchrun(2, RANK, folder, "resumed", preload=PRELOAD)
     assert status == 0, output
     return folder
