@@ -2,6 +2,9 @@
 
 import collections
 import dataclasses
+import unicodedata
+import warnings
+from collections.abc import Iterable
 
 from mmload.cli import terminal
 from mmload.cli.kinds import LABEL_NAMES, Kinds, is_member
@@ -59,6 +62,8 @@ class Census:
                         tally.labels[cell.name] += 1
                     elif name.lower() in LABEL_NAMES and kind in ("label", "text"):
                         tally.labels.update([] if tally.is_member else [str(cell).strip()])
+        for tally in self.parts.values():
+            _warn_of_look_alikes(tally.labels)
 
     @property
     def count(self) -> int:
@@ -67,3 +72,16 @@ class Census:
     def having(self, names: list[str]) -> int:
         """Return how many samples have any of these parts."""
         return sum(n for parts, n in self.combinations.items() if not parts.isdisjoint(names))
+
+
+def _warn_of_look_alikes(labels: Iterable[str]) -> None:
+    spellings: dict[str, str] = {}
+    for label in labels:
+        loose = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        if (other := spellings.setdefault(loose, label)) != label:
+            warnings.warn(
+                f"The labels {other!a} and {label!a} count as two classes. If they are one, "
+                "spell them alike.",
+                stacklevel=1,
+            )
+            return

@@ -4,6 +4,7 @@ It finds and reads each sample's bytes as mmload does, one sample at a time. Fro
 shares no code with the fields, and gives the same shapes and types.
 """
 
+import contextlib
 import io
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -116,7 +117,10 @@ def _audio_through_ffmpeg(data: bytes, rate: int, enough: int) -> Any:
     import av
 
     resampler, pieces, length = av.AudioResampler("fltp", "mono", rate), [], 0
-    with av.open(io.BytesIO(data), "r", container_options={"protocol_whitelist": "none"}) as file:
+    with (
+        av.open(io.BytesIO(data), "r", container_options={"protocol_whitelist": "none"}) as file,
+        contextlib.suppress(av.InvalidDataError),  # Many an MP3 ends in a bad packet.
+    ):
         for frame in file.decode(audio=0):
             pieces += [piece.to_ndarray()[0] for piece in resampler.resample(frame)]
             if (length := length + frame.samples * rate // frame.sample_rate) > enough:

@@ -36,10 +36,13 @@ def run(
     specs = _raceable(every)
     fields, workers = fields_of(specs, samples.registry), usable_cores()
     batch_size = batch_size or (4 if any(s.class_name == "Video" for s in specs.values()) else 32)
+    batch_size = min(batch_size, len(dataset))  # With `drop_last`, every batch is then full.
 
     # mmload goes first, so that it is the one to meet a cold disk.
-    options: dict[str, Any] = {"batch_size": batch_size, "rank": 0, "world_size": 1}
-    with Loader(dataset, fields, shuffle=True, steps_per_epoch=_STEPS, **options) as loader:
+    options: dict[str, Any] = {"shuffle": True, "drop_last": True, "rank": 0, "world_size": 1}
+    with Loader(
+        dataset, fields, batch_size=batch_size, steps_per_epoch=_STEPS, **options
+    ) as loader:
         try:
             ours = _timed("mmload", loader, batch_size, workers, seconds)
         except SampleError as error:
@@ -66,7 +69,9 @@ def _raceable(specs: Mapping[str, Spec]) -> dict[str, Spec]:
     chosen = {
         name: spec
         for name, spec in specs.items()
-        if spec.class_name in peer.DECODERS and "many" not in spec.options
+        if spec.class_name in peer.DECODERS
+        and "many" not in spec.options
+        and ".gz" not in spec.arguments[0]
     }
     if not chosen:
         raise Error(f"An ordinary DataLoader has no decoder for any of: {listed(specs)}.")

@@ -54,9 +54,9 @@ def drawn(cards: Sequence[Card], heading: Sequence[str]) -> PIL.Image.Image:
 def _columns(faces: Sequence[PIL.Image.Image], most: int) -> int:
     """Return the number that makes the page about as wide as a screen, with full rows if it can."""
     shape = sum(face.height / face.width for face in faces) / len(faces)
-    ideal = math.sqrt(1.6 * len(faces) * shape)
+    ideal = math.sqrt(1.4 * len(faces) * shape)
     choices = range(1, min(most, len(faces)) + 1)
-    return min(choices, key=lambda n: abs(n - ideal) + (len(faces) % n > 0))
+    return min(choices, key=lambda n: abs(n - ideal) + (len(faces) % n > 0) / 3)
 
 
 def _face(card: Card, width: int) -> PIL.Image.Image:

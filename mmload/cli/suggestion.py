@@ -60,7 +60,7 @@ def _alternatives(census: Census) -> list[list[str]]:
 
 def _name(part: str, kind: str) -> str:
     """`jpg` is the `image`, and `seg.png` the `seg`."""
-    return part.rpartition(".")[0] or (part if kind == "bytes" else kind)
+    return part.removesuffix(".gz").rpartition(".")[0] or (part if kind == "bytes" else kind)
 
 
 def _options(kind: str, look: Look, is_member: bool) -> dict[str, Any]:

@@ -80,14 +80,22 @@ def tracked(doing: str, items: Iterable[T], total: int | None) -> Iterator[Itera
 
 
 class _Diagnostics(logging.Handler):
+    """A command may go through a stream several times, so each message is printed only once."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self._printed: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        _warn(record.getMessage())
+        if (message := record.getMessage()) not in self._printed:
+            self._printed.add(message)
+            _warn(message)
 
 
 @contextlib.contextmanager
 def diagnostics() -> Iterator[None]:
     """Print each warning and log message as one plain line."""
-    log, handler = logging.getLogger("mmload"), _Diagnostics(logging.WARNING)
+    log, handler = logging.getLogger("mmload"), _Diagnostics()
     log.addHandler(handler)
     try:
         with warnings.catch_warnings():

@@ -10,6 +10,7 @@ from tests.making import jpeg, write_files
 class Ending(NamedTuple):
     code: int | str
     stdout: str
+    stderr: str
 
     @property
     def json(self):
@@ -25,7 +26,7 @@ def cli(tmp_path, monkeypatch, capsys):
         monkeypatch.setattr("sys.argv", ["mmload", *map(str, arguments)])
         with pytest.raises(SystemExit) as ending:
             main()
-        return Ending(ending.value.code, capsys.readouterr().out)
+        return Ending(ending.value.code, *capsys.readouterr())
 
     return run
 

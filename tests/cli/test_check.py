@@ -11,7 +11,7 @@ def bad_keys(ending):
 
 
 def test_samples_may_have_different_parts(cli, pets):
-    assert cli("check", pets) == (0, "6 samples checked: none bad.\n")
+    assert cli("check", pets) == (0, "6 samples checked: none bad.\n", "")
 
 
 def test_it_lists_each_bad_sample_with_the_reason(cli, pets):

@@ -14,7 +14,7 @@ def without_av(monkeypatch):
 
 
 def test_demo_loads_all_four_modalities_from_a_folder_and_a_shard(cli):
-    code, stdout = cli("demo")
+    code, stdout, _ = cli("demo")
     assert code == 0
     assert stdout.count("uint8 (8, 3, 224, 224)") == 2
     assert stdout.count("uint8 (8, 8, 3, 112, 112)") == 2
@@ -31,7 +31,7 @@ def test_demo_names_the_extras_that_it_lacks(cli, without_av):
 @pytest.mark.parametrize("command", ["inspect", "check", "preview", "bench"])
 def test_a_missing_extra_is_named(cli, tmp_path, without_av, command):
     write_files(tmp_path, {"clips/a.mp4": "never decoded"})
-    code, stdout = cli(command, "clips")
+    code, stdout, _ = cli(command, "clips")
     assert "[video] extra" in (stdout if command == "inspect" else code)
 
 
@@ -86,7 +86,7 @@ def test_plugins_says_why_one_fails(cli, tmp_path, monkeypatch):
 
 def test_bench_has_both_loaders_make_the_same_tensors(cli, tmp_path):
     make_folder(tmp_path / "data", samples=2, parts=["jpg", "mp4", "wav", "txt", "cls", "json"])
-    report = cli("bench", "data", "--seconds", 0, "--size", 16, "--batch-size", 2, "--json").json
+    report = cli("bench", "data", "--seconds", 0, "--size", 16, "--json").json
     assert report["mmload"]["tensors"] == report["dataloader"]["tensors"] | {
         "audio_lengths": "int64 (2,)"
     }

@@ -57,6 +57,11 @@ def test_it_warns_of_samples_that_its_fields_fail_on(cli, pets):
     assert "1 of the 7 samples tried do not load" in cli("inspect", pets).stdout
 
 
+def test_it_warns_of_labels_that_look_alike(cli, tmp_path):
+    write_files(tmp_path, {"a.csv": "id,label\n1,cat\n2,CAT\n"})
+    assert "'cat' and 'CAT' count as two classes" in cli("inspect", "a.csv").stderr
+
+
 def test_it_reads_urls(cli, tmp_path):
     with http_server(make_shards(tmp_path)) as server:
         assert cli("inspect", server.url + "/shard-{000..001}.tar", "--json").json["samples"] == 8
