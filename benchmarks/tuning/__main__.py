@@ -5,7 +5,6 @@ outside. The tuner has the warm-up epoch to settle in, and goes on with its tria
 """
 
 import sys
-import timeit
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -14,7 +13,7 @@ from benchmarks import harness
 from benchmarks.harness import Contestant, Target, cores
 from benchmarks.images.build import build
 from benchmarks.images.workload import ImageWorkload
-from mmload.pipeline.meters import Meters
+from benchmarks.tuning import stats_cost
 
 
 class Job(NamedTuple):
@@ -31,14 +30,14 @@ JOBS = {
 TOOLS = ("loader", "pipeline")
 
 
-def contestant(tool: str, name: str, setting: int | str, *, metered: bool = True) -> Contestant:
+def contestant(tool: str, name: str, setting: int | str) -> Contestant:
     job = JOBS[name]
     return Contestant(
-        name=f"{tool}-{name}-{setting}" + ("" if metered else "-unmetered"),
+        name=f"{tool}-{name}-{setting}",
         setup=("a JPEG" if job.decodes else "no decoding") + f" and {job.wait * 1e3:g} ms a sample",
         entry=f"benchmarks.tuning.contestants:{tool}",
         output="uint8" if tool == "loader" and job.decodes else "none",
-        options={"decodes": job.decodes, "wait": job.wait, "setting": setting, "metered": metered},
+        options={"decodes": job.decodes, "wait": job.wait, "setting": setting},
     )
 
 
@@ -46,6 +45,7 @@ def main() -> int:
     """Build the workload, run the race and return the exit status."""
     parser = harness.argument_parser("tuning", __doc__)
     parser.add_argument("photos", type=Path, help="any folder of photos")
+    parser.add_argument("--stats", action="store_true", help="measure the cost of stats instead")
     arguments = parser.parse_args()
     contestants, targets = [], []
     for tool in TOOLS:
@@ -53,16 +53,14 @@ def main() -> int:
             auto, *by_hand = (contestant(tool, name, each) for each in ("auto", *job.by_hand))
             contestants += [auto, *by_hand]
             targets.append(Target(auto.name, tuple(each.name for each in by_hand), 0.9))
-        contestants.append(bare := contestant(tool, "decode", cores(), metered=False))
-        targets.append(Target(f"{tool}-decode-{cores()}", (bare.name,), 0.98))
 
-    meter = Meters().stage("no-op")
-    meter.change(runs=1)
-    seconds = min(timeit.repeat(lambda: meter.call(id, None), number=10**5, repeat=3)) / 10**5
-    print(f"Measuring one call costs {seconds * 1e6:.1f} µs.")
     with TemporaryDirectory(prefix="mmload-tuning-") as root:
-        workload = ImageWorkload(root=Path(root), samples=1024, batch_size=32)
+        workload = ImageWorkload(
+            root=Path(root), samples=256 if arguments.stats else 1024, batch_size=32
+        )
         build(workload, arguments.photos)
+        if arguments.stats:
+            return stats_cost.report(workload)
         return harness.run(arguments, workload, contestants, targets)
 
 

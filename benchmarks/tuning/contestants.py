@@ -10,20 +10,17 @@ import simplejpeg
 
 import mmload
 from benchmarks.images.workload import SIZE, Batch, ImageWorkload
-from mmload.pipeline.meters import Meter, Meters
 
 Setting = int | Literal["auto"]
 
 
 def loader(
-    workload: ImageWorkload, *, decodes: bool, wait: float, setting: Setting, metered: bool
+    workload: ImageWorkload, *, decodes: bool, wait: float, setting: Setting
 ) -> Iterator[Iterable[Batch]]:
     def waiting(label: Any) -> Any:
         time.sleep(wait)
         return label
 
-    if not metered:
-        _stop_measuring()
     fields = {"label": mmload.Label(transform=waiting if wait else None)}
     if decodes:
         fields["image"] = mmload.Image(size=SIZE, crop="random_resized", flip=True)
@@ -35,7 +32,7 @@ def loader(
 
 
 def pipeline(
-    workload: ImageWorkload, *, decodes: bool, wait: float, setting: Setting, metered: bool
+    workload: ImageWorkload, *, decodes: bool, wait: float, setting: Setting
 ) -> Iterator[Iterable[Batch]]:
     def load(path: Path) -> int:
         if wait:
@@ -44,16 +41,8 @@ def pipeline(
             simplejpeg.decode_jpeg(path.read_bytes())
         return int(path.parent.name.removeprefix("class"))
 
-    if not metered:
-        _stop_measuring()
     paths = list(workload.folder.glob("*/*.jpg"))
     random.shuffle(paths)
     batches = mmload.Pipeline(paths).map(load, concurrency=setting).batch(workload.batch_size)
     while True:
         yield ((None, labels) for labels in batches)
-
-
-def _stop_measuring() -> None:
-    """Stats have no switch, so take their work out."""
-    Meter._finish = lambda self, runner, result: result
-    Meter._start = Meter.count = Meter.change = Meters.waited_since = lambda *_, **__: None

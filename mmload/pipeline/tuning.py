@@ -23,6 +23,7 @@ _log = logging.getLogger("mmload")
 
 _TICK_SECONDS = 0.1
 _FULL = 0.92  # The share of the rank's cores at which they count as all in use.
+_SATURATED = 0.8  # A stage that is busy for less of its time has all that it can use.
 _WORTH_MORE = 1.06  # The capacity, over the one before, that a trial must show to be kept.
 _WORTH_FEWER = 0.98
 _LONGEST_PAUSE = 600  # In readings. A trial that fails is repeated ever more rarely.
@@ -61,7 +62,10 @@ class _Pause:
 
 
 class Tuner:
-    """One stage's concurrency. It lasts from run to run, and only a run's loop changes it."""
+    """One stage's concurrency. It lasts from run to run.
+
+    Only the loops of runs change it. Runs that go on at once pool their readings, and all follow.
+    """
 
     def __init__(self, start: int, *, most: int = 256, cores: int | None = None) -> None:
         """`cores` is what the process may keep busy: by default, the rank's share."""
@@ -70,8 +74,9 @@ class Tuner:
         self._cores = cores or machine.usable_cores()
         self._reading = Reading()
         self._unsettled = 0  # Calls that were under way at the last change, and so tell nothing.
+        self._least_cost = math.inf  # The fewest seconds that an item has taken.
         self._trial: _Trial | None = None
-        self._more, self._fewer = _Pause(), _Pause(left=10)
+        self._more, self._fewer = _Pause(), _Pause(left=2)
         self._memory_before: int | None = None
 
     async def follow(
@@ -88,8 +93,10 @@ class Tuner:
                 last.misses,
             )
 
-        now = look()
+        now, in_force = look(), 0
         while True:
+            if in_force != self.concurrency:
+                resize(in_force := self.concurrency)
             await asyncio.sleep(_TICK_SECONDS)
             before, now = now, look()
             work = now[0] - before[0]
@@ -106,39 +113,44 @@ class Tuner:
                 if (wanted := self.decide(reading)) != self.concurrency:
                     _log.debug("Stage %r goes from %d to %d.", meter.name, self.concurrency, wanted)
                     self._unsettled, self.concurrency = self.concurrency, wanted
-                    resize(wanted)
 
     def decide(self, reading: Reading) -> int:
         """Return the concurrency for the next reading."""
         work, count = reading.work, self.concurrency
-        capacity = count * work.items / max(work.took, 1e-9)
+        cost, busy = max(work.took, 1e-9) / work.items, work.share(work.busy)
+        self._least_cost = min(cost, self._least_cost)
         if trial := self._trial:
-            self._trial, grew = None, count > trial.before
-            paid = capacity >= trial.capacity * (_WORTH_MORE if grew else _WORTH_FEWER)
-            (self._more if grew else self._fewer).after(paid=paid)
+            self._trial, gain = None, count / cost / trial.capacity
+            if count > trial.before:
+                self._more.after(paid=(paid := gain >= _WORTH_MORE))
+            else:
+                self._fewer.after(paid=(paid := gain >= _WORTH_FEWER or busy < _SATURATED))
             if not paid:
                 return trial.before
         self._more.left -= 1
         self._fewer.left -= 1
 
-        busy, cores_busy = work.share(work.busy), max(reading.cpu / reading.seconds, 0.01)
+        cores_busy = max(reading.cpu / reading.seconds, 0.01)
         if count > self._start and cores_busy > 1.25 * self._cores:  # They are other ranks' cores.
             self._more.after(paid=False)
             return max(self._start, int(count * self._cores / cores_busy))
         if count > self._start and busy < 0.1:
             return max(self._start, count // 2)
-        if not reading.was_awaited or busy < 0.25 or work.share(work.starved) > 0.25:
-            return count  # Another stage, or the user's loop, sets the pace.
+        if not reading.was_awaited:
+            return count
 
         wanted = count
-        if self._more.left < 0 and cores_busy < _FULL * self._cores:
-            growth = min(max(1.15 * self._cores / cores_busy, 1.3), 4)
+        sets_the_pace = busy > 0.25 and work.share(work.starved) < 0.25
+        if sets_the_pace and self._more.left < 0 and cores_busy < _FULL * self._cores:
+            growth = min(max(1.1 * self._cores / cores_busy, 1.3), 4)
             wanted = min(math.ceil(count * growth), self._most, self._affordable())
-        may_compete = busy > 0.75 and count > 1.4 * max(cores_busy, 1)
-        if wanted == count and self._fewer.left < 0 and may_compete:
-            wanted = count * 2 // 3
+        # Calls that compete take longer than they did, unless they have from the start.
+        competes = cost > 1.4 * self._least_cost if count > self._start else busy > _SATURATED
+        is_crowded = competes and count > 1.4 * max(cores_busy, 1)
+        if wanted == count and is_crowded and self._fewer.left < 0:
+            wanted = count * 3 // 4
         if wanted != count:
-            self._trial = _Trial(count, capacity)
+            self._trial = _Trial(count, count / cost)
         return wanted
 
     def _affordable(self) -> int:
