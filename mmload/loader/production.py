@@ -88,6 +88,7 @@ class Production:
 
     def close(self) -> None:
         self._storage.scheduler.close()
+        self.meters.stop_all()
         self._buffers.clear()
 
     def _in_the_caller(self, place: Place) -> Deliveries:

@@ -46,7 +46,7 @@ class LoaderStats(Stats):
             lines.append(f"bad shards left out: {self.skipped_shards:,}")
         if self.cache_hits or self.memory_misses or self.disk_misses:
             lines.append(
-                f"{self.cache_hits:,} cache hits: "
+                f"{self.cache_hits:,} cache hits, counted in parts: "
                 f"memory {self.memory_hits:,} hits and {self.memory_misses:,} misses, "
                 f"disk {self.disk_hits:,} hits and {self.disk_misses:,} misses"
             )

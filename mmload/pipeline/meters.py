@@ -3,8 +3,10 @@
 import asyncio
 import dataclasses
 import operator
+import os
 import threading
 import time
+import weakref
 from collections.abc import Awaitable, Callable
 from typing import Any, Self
 
@@ -62,6 +64,7 @@ class Meter:
         self._counted_to = time.perf_counter()
         self._runs = 0
         self._waits_for_room = 0
+        _every_meter.add(self)
 
     def call(self, function: Callable[[Any], Any], item: Any) -> Any:
         self._start(runner := threading.get_ident(), item)
@@ -137,6 +140,18 @@ class Meter:
         return now
 
 
+_every_meter: weakref.WeakSet[Meter] = weakref.WeakSet()
+
+
+def _forget_the_parents_calls() -> None:
+    """A forked child has none of the threads that were in calls, or that held a meter's lock."""
+    for meter in list(_every_meter):
+        meter._lock, meter.running, meter._waits_for_room = threading.RLock(), {}, 0
+
+
+os.register_at_fork(after_in_child=_forget_the_parents_calls)
+
+
 class Meters:
     """The meters of all stages, summed over the runs that share them. The consumer updates it."""
 
@@ -161,6 +176,11 @@ class Meters:
             self._seconds += time.perf_counter() - opened[0]
             for meter in opened[1]:
                 meter.change(runs=-1)
+
+    def stop_all(self) -> None:
+        """Stop the clock for runs that were closed under a consumer who never looks again."""
+        for run in self._open_runs.copy():
+            self.stop(run)
 
     def waited_since(self, start: float) -> None:
         self._waited += (now := time.perf_counter()) - start

@@ -148,6 +148,7 @@ class Pipeline:
         """Stop the runs in progress. Their loops raise `Error` if they ask for more."""
         for scheduler in list(self._schedulers):
             scheduler.close()
+        self._meters.stop_all()
 
     def __enter__(self) -> Self:
         return self

@@ -39,6 +39,13 @@ def test_each_stage_counts_its_items(source):
     assert items_by_stage(pipeline) == counts
 
 
+def test_closing_stops_the_clock():
+    with Pipeline(range(1000)).map(abs) as pipeline:
+        next(unfinished := iter(pipeline))
+    assert pipeline.stats().seconds == pipeline.stats().seconds
+    unfinished.close()
+
+
 def test_the_counts_are_those_of_the_latest_run():
     pipeline = Pipeline(range(5))
     list(pipeline), list(pipeline)

@@ -107,3 +107,14 @@ def test_a_waiting_stage_grows_and_keeps_its_order(kind, caplog, monkeypatch):
             if grown.is_set():
                 break
     assert f"goes from {start} to" in caplog.text
+
+
+def test_a_run_follows_what_another_run_has_found():
+    pipeline = Pipeline(range(10**9)).map(abs, concurrency="auto")
+    tuner, deadline = pipeline._stages[-1].tuner, time.monotonic() + PATIENCE
+    next(run := iter(pipeline))
+    tuner.concurrency += 3
+    tuner.decide = lambda _: tuner.concurrency
+    while pipeline.stats().stages[-1].concurrency != tuner.concurrency:
+        assert time.monotonic() < deadline
+        next(run)
