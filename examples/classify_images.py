@@ -46,7 +46,7 @@ def main(
         raise typer.BadParameter(f"{source} has no class folders. Give their number as --classes.")
 
     # With the training set's classes, a folder that validation lacks shifts no label.
-    targets = {"label": mmload.Label(classes=train_set.classes or None), "valid": mmload.Valid()}
+    targets = {"label": mmload.Label(classes=train_set.classes), "valid": mmload.Valid()}
     pixels = {"size": size, "normalize": (0.5, 0.5)}
     augmented = mmload.Image(crop="random_resized", scale=(0.5, 1), flip=True, **pixels)
     options = {"batch_size": batch_size, "device": device, "on_error": "skip"}

@@ -26,7 +26,8 @@ class Label(BaseField):
     Args:
         classes: The names, in the order of their labels. Labels that are names need it. Pass a
             training set's `classes` to its validation set, so that both have the same numbers.
-            A dict from names to labels, or from labels to names, also serves.
+            A dict from names to labels, or from labels to names, also serves. An empty list, as
+            from a data set with no class folders, is the same as `None`.
         encoding: That of label files. The default is UTF-8.
     """
 
@@ -44,7 +45,8 @@ class Label(BaseField):
     ) -> None:
         super().__init__(source, transform=transform, optional=optional, many=many)
         self._encoding = checked_encoding(encoding)
-        self._classes = None if classes is None else _Classes(classes)
+        names = [] if classes is None else class_names(classes)
+        self._classes = _Classes(names) if names else None
 
     def _load(self, part: Part, context: Context) -> Any:
         content = part.content
@@ -80,14 +82,10 @@ class Label(BaseField):
 class _Classes:
     """Looks a name up as it is spelled, then in any letter case, then as a number (`07` is `7`)."""
 
-    def __init__(self, classes: Iterable[str | int]) -> None:
-        if isinstance(classes, str | set | frozenset):
-            raise TypeError("classes= needs a list of names, whose order gives the labels.")
-        if isinstance(classes, Mapping):
-            classes = _in_order(classes)
-        self._names = [str(name) for name in classes]
+    def __init__(self, names: list[str]) -> None:
+        self._names = names
         self._exact = {name: label for label, name in enumerate(self._names)}
-        if not self._names or len(self._exact) < len(self._names):
+        if len(self._exact) < len(self._names):
             raise ValueError(f"classes= needs names that all differ, not: {listed(self._names)}.")
         self._loose: dict[str | int, int | None] = {}  # None where two names look alike.
         for label, name in enumerate(self._names):
@@ -109,6 +107,13 @@ class _Classes:
         """Also take a label that is a number already, unless it could be mistaken for a name."""
         number = None if self._has_numeric_names else _whole_number(text)
         return number if number is not None and 0 <= number < len(self._names) else self.named(text)
+
+
+def class_names(classes: Iterable[str | int]) -> list[str]:
+    """Return what `classes=` names, in the order of the labels."""
+    if isinstance(classes, str | set | frozenset):
+        raise TypeError("classes= needs a list of names, whose order gives the labels.")
+    return list(map(str, _in_order(classes) if isinstance(classes, Mapping) else classes))
 
 
 def _in_order(classes: Mapping[Any, Any]) -> list[str]:

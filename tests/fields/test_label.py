@@ -57,11 +57,15 @@ def test_a_validation_folder_that_lacks_a_class_keeps_the_numbers(tmp_path):
     assert load_all(tmp_path / "val", {"y": field})["y"].tolist() == [0, 2]
 
 
+def test_an_empty_list_of_classes_leaves_numbers_as_they_are():
+    assert labels([3, "7"], classes=[]).tolist() == [3, 7]
+
+
 def test_label_files_take_an_encoding():
     assert labels(["é".encode("cp1252")], classes=["e", "é"], encoding="cp1252").tolist() == [1]
 
 
-@pytest.mark.parametrize("classes", ["cat", {"cat", "dog"}, [], ["cat", "cat"]])
+@pytest.mark.parametrize("classes", ["cat", {"cat", "dog"}, ["cat", "cat"]])
 def test_classes_must_be_distinct_and_ordered(classes):
     with pytest.raises((TypeError, ValueError), match="classes="):
         mmload.Label(classes=classes)
