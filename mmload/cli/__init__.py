@@ -115,6 +115,10 @@ def pack(
     source: Source,
     out: Annotated[str, typer.Argument(metavar="OUT", help="A new or empty local folder.")],
     shard_size: Annotated[str, typer.Option(help="The most that a shard holds.")] = "500MB",
+    classes: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Number the classes as in another split's classes.json."),
+    ] = None,
     shuffle: Annotated[
         bool, typer.Option("--shuffle", help="Mix the samples, as class folders need.")
     ] = False,
@@ -127,8 +131,15 @@ def pack(
     """Copy a source into WebDataset shards, and index them."""
     from mmload.cli.packing import run
 
-    order = seed if shuffle else None
-    run(source, out, shard_size=shard_size, seed=order, skip=on_error == "skip", as_json=as_json)
+    run(
+        source,
+        out,
+        shard_size=shard_size,
+        classes_file=classes,
+        seed=seed if shuffle else None,
+        skip=on_error == "skip",
+        as_json=as_json,
+    )
 
 
 @app.command()

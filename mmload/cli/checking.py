@@ -1,29 +1,27 @@
 """`mmload check`: decodes every part of every sample, and lists those that fail."""
 
-import contextlib
 import dataclasses
 import functools
-import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mmload.cli import specs, terminal
 from mmload.cli.census import Census
-from mmload.cli.kinds import Kinds, is_sound_only
+from mmload.cli.kinds import Kinds
 from mmload.cli.samples import Samples
 from mmload.cli.source import Source
+from mmload.dataset.bad_shards import collected_bad_shards
 from mmload.dataset.table import Record
 from mmload.errors import DatasetError, SampleError, shown
 from mmload.fields.base import BaseField
 
 _SEEN_FOR_NAMES = 10_000
-_ABOUT_BAD_SHARDS = ("A bad shard", "Left out")
 
 
 def run(source: Source, field_texts: Sequence[str], *, as_json: bool) -> bool:
     """Report, and return whether all is well."""
     count, bad = 0, []
-    with _bad_shards() as bad_shards:
+    with collected_bad_shards() as bad_shards:
         try:
             samples = Samples(dataclasses.replace(source, on_bad_shard="skip").open())
         except DatasetError:
@@ -35,7 +33,7 @@ def run(source: Source, field_texts: Sequence[str], *, as_json: bool) -> bool:
                 for result in results:
                     count += 1
                     bad += [result] if result else []
-    report = {"samples": count, "bad_samples": bad, "bad_shards": list(bad_shards)}
+    report = {"samples": count, "bad_samples": bad, "bad_shards": bad_shards}
     (terminal.say_json if as_json else _describe)(report)
     return not (bad or bad_shards)
 
@@ -73,9 +71,10 @@ class _Examiner:
         try:
             self._samples.load(record, fields)
         except SampleError as error:
-            if not (error.field and kinds.get(error.field) == "video" and is_sound_only(error)):
+            name = error.field or ""
+            if kinds.get(name) != "video" or not self._kinds.is_sound_only(record, name):
                 raise
-            self._load_all(record, {**kinds, error.field: "audio"})
+            self._load_all(record, {**kinds, name: "audio"})
 
 
 @functools.lru_cache(maxsize=256)
@@ -88,24 +87,6 @@ def _whole(kind: str, part: str, many: bool, encoding: str | None) -> BaseField:
     }
     modality = "audio" if kind == "sound track" else kind
     return specs.Spec.reading(modality, part, many=many, **options.get(kind, {})).field()
-
-
-@contextlib.contextmanager
-def _bad_shards() -> Iterator[dict[str, None]]:
-    """Collect, each once, the reasons that data sets log for the shards that they leave out."""
-    reasons: dict[str, None] = {}
-
-    def keeps(entry: logging.LogRecord) -> bool:
-        if is_bad_shard := entry.getMessage().startswith(_ABOUT_BAD_SHARDS):
-            reasons[entry.getMessage().removeprefix("A bad shard is left out. ")] = None
-        return not is_bad_shard
-
-    log = logging.getLogger("mmload")
-    log.addFilter(keeps)
-    try:
-        yield reasons
-    finally:
-        log.removeFilter(keeps)
 
 
 def _describe(report: Mapping[str, Any]) -> None:

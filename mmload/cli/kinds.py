@@ -54,6 +54,14 @@ class Kinds:
         """Return the kind of each part that a sample has. An empty cell is no part."""
         return {name: self._kind(record, name) for name in _present(record)}
 
+    def is_sound_only(self, record: Record, name: str) -> bool:
+        """Tell whether an MP4 or the like has sound and no pictures."""
+        with contextlib.suppress(SampleError, MissingExtraError):
+            for part in self._samples.read(self._samples.files_of(record, name)[:1]):
+                info = Decoding(part, "audio", self._samples.registry).request.info
+                return bool(info.channels and not info.height)
+        return False
+
     def _kind(self, record: Record, name: str) -> str:
         voted = self._voted.get(name)
         if voted is None:
@@ -68,14 +76,12 @@ class Kinds:
 
     def _by_content(self, record: Record, name: str) -> str:
         kind = self._by_name(record, name)
-        if kind == "video" or (kind == "label" and is_member(record, name)):
-            try:
-                for part in self._samples.read(self._samples.files_of(record, name)[:1]):
-                    if kind == "label":
-                        return _kind_of_label(part.content.decode("utf-8-sig", "replace"))
-                    Decoding(part, "video", self._samples.registry)
-            except (SampleError, MissingExtraError) as error:
-                return "audio" if is_sound_only(error) else kind
+        if kind == "video" and self.is_sound_only(record, name):
+            return "audio"
+        if kind == "label" and is_member(record, name):
+            with contextlib.suppress(SampleError):
+                for part in self._samples.read(self._samples.files_of(record, name)):
+                    return _kind_of_label(part.content.decode("utf-8-sig", "replace"))
         return kind
 
     def _by_name(self, record: Record, name: str) -> str:
@@ -119,11 +125,6 @@ def is_member(record: Record, name: str) -> bool:
 def is_file(record: Record, name: str, kind: str) -> bool:
     """Tell whether a part is a file, or a cell that names or holds files."""
     return is_member(record, name) or kind not in IN_THE_CELL
-
-
-def is_sound_only(error: Error) -> bool:
-    """Tell whether an MP4 or the like failed as a video only because it has no pictures."""
-    return "no video track" in str(error)
 
 
 def _present(record: Record) -> Iterator[str]:

@@ -31,7 +31,7 @@ class Members:
     """Files keep their bytes. A label becomes `cls`, and a row's other cells `json`.
 
     Args:
-        classes: The names in a label column, in the order of their numbers.
+        classes: The names of class folders or in a label column, in the order of their numbers.
         names_files: Whether a row's files take their column's name, as when there are several.
     """
 
@@ -40,7 +40,7 @@ class Members:
     ) -> None:
         self._samples = samples
         self._kinds = kinds
-        self._classes = classes
+        self._numbers = {name: number for number, name in enumerate(classes)}
         self._names_files = names_files
 
     def of(self, record: Record) -> dict[str, bytes]:
@@ -61,7 +61,7 @@ class Members:
         cells = {}
         for name, cell in record.parts.items():
             if isinstance(cell, FolderLabel):
-                members["label" if "cls" in members else "cls"] = b"%d" % cell
+                members["label" if "cls" in members else "cls"] = b"%d" % self._numbers[cell.name]
             elif not is_member(record, name) and not _holds_bytes(cell):
                 cells[name] = _as_json(cell, kinds.get(name))
                 self._add_usual(members, record, name, kinds.get(name))
@@ -91,12 +91,13 @@ class Members:
         self, members: dict[str, bytes], record: Record, name: str, kind: str | None
     ) -> None:
         """Repeat a label or a caption under the name that `Label()` and `Text()` look for."""
-        if name.lower() in LABEL_NAMES and (kind == "label" or (kind == "text" and self._classes)):
-            classes = self._classes if kind == "text" else None
-            label = self._samples.load(record, {name: Label(name, classes=classes)})[name]
-            members.setdefault("cls", b"%d" % label)
-        elif isinstance(record.parts[name], str) and name.lower() in _CAPTION_NAMES:
-            members.setdefault("txt", record.parts[name].encode("utf-8", "backslashreplace"))
+        cell, is_label = record.parts[name], name.lower() in LABEL_NAMES
+        if is_label and kind == "label":
+            members.setdefault("cls", b"%d" % self._samples.load(record, {name: Label(name)})[name])
+        elif is_label and kind == "text" and (text := str(cell).strip()) in self._numbers:
+            members.setdefault("cls", b"%d" % self._numbers[text])
+        elif isinstance(cell, str) and name.lower() in _CAPTION_NAMES:
+            members.setdefault("txt", cell.encode("utf-8", "backslashreplace"))
 
 
 def _holds_bytes(cell: Any) -> bool:

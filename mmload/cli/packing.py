@@ -1,6 +1,5 @@
 """`mmload pack`: copies any source into WebDataset shards, and indexes them."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import humanfriendly
 
 from mmload import options
-from mmload.cli import indexing, shard_writer, terminal
+from mmload.cli import class_names, indexing, shard_writer, terminal
 from mmload.cli.census import Census
 from mmload.cli.kinds import IN_THE_CELL, Kinds, is_member
 from mmload.cli.members import Members, member_key
@@ -18,11 +17,16 @@ from mmload.dataset.table import Record
 from mmload.errors import Error, SampleError, name_sample, shown
 from mmload.storage import urls
 
-_CLASSES = "classes.json"
-
 
 def run(
-    source: Source, out: str, *, shard_size: str, seed: int | None, skip: bool, as_json: bool
+    source: Source,
+    out: str,
+    *,
+    shard_size: str,
+    classes_file: Path | None,
+    seed: int | None,
+    skip: bool,
+    as_json: bool,
 ) -> None:
     """A `seed` shuffles, and `skip` leaves out the samples whose files cannot be read."""
     try:
@@ -33,7 +37,10 @@ def run(
     samples = Samples(source.open())
     if seed is not None and samples.count is None:
         raise Error("A stream cannot be shuffled. Pack it, and pack the result with --shuffle.")
-    members, classes = _members(samples, Kinds(samples, source.text))
+    kinds = Kinds(samples, source.text)
+    own_classes, names_files = _survey(samples, kinds)
+    classes = class_names.chosen(own_classes, classes_file, folder)
+    members = Members(samples, kinds, classes, names_files=names_files)
 
     def read(record: Record) -> tuple[str, dict[str, bytes] | SampleError]:
         try:
@@ -60,7 +67,7 @@ def run(
         if not writer.drafts:
             raise Error("The source has no sample that can be read. `mmload check` says why.")
         if classes:
-            writer.write_beside(_CLASSES, json.dumps(classes, indent=0).encode())
+            writer.write_beside(class_names.FILE_NAME, class_names.encoded(classes))
     index = indexing.written([str(folder)], None, {}, rule="first_dot", skip=False)
     report = {
         "out": str(folder),
@@ -86,15 +93,14 @@ def _checked_folder(source: Source, out: str) -> Path:
     return folder
 
 
-def _members(samples: Samples, kinds: Kinds) -> tuple[Members, list[str]]:
-    """Rows are gone through first, since every row's members are to be named and numbered alike."""
+def _survey(samples: Samples, kinds: Kinds) -> tuple[list[str], bool]:
+    """Return the source's class names, and whether its rows have several columns of files."""
     first = next(samples.records(1), None)
-    if first is None or samples.classes or all(is_member(first, name) for name in first.parts):
-        return Members(samples, kinds, (), names_files=False), samples.classes
+    if first is None or all(is_member(first, name) for name in first.parts):
+        return samples.classes, False
     tallies = Census(samples, kinds, None).parts.values()
-    classes = next((sorted(t.labels) for t in tallies if t.labels and t.kind == "text"), [])
-    names_files = sum(tally.kind not in IN_THE_CELL for tally in tallies) > 1
-    return Members(samples, kinds, classes, names_files=names_files), classes
+    in_a_column = next((sorted(t.labels) for t in tallies if t.labels and t.kind == "text"), [])
+    return samples.classes or in_a_column, sum(t.kind not in IN_THE_CELL for t in tallies) > 1
 
 
 def _describe(report: Mapping[str, Any]) -> None:
@@ -106,7 +112,11 @@ def _describe(report: Mapping[str, Any]) -> None:
         f"({humanfriendly.format_size(report['bytes'])}) in {report['out']}, with an index."
     )
     if report["classes"]:
-        terminal.say(f"The names of the labels in `cls` are in {_CLASSES}.")
+        path = Path(report["out"], class_names.FILE_NAME)
+        terminal.say(
+            f"`cls` numbers the {len(report['classes']):,} names in {class_names.FILE_NAME}. To "
+            f"give another split the same numbers, pack it with --classes {path}"
+        )
     if report["renamed_keys"]:
         terminal.say(
             f"{terminal.counted(report['renamed_keys'], 'key')} changed: a dot in a name is "

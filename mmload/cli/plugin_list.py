@@ -6,7 +6,7 @@ from typing import Any
 from mmload.cli import terminal
 from mmload.plugin.container import Container
 from mmload.plugin.decoder import Decoder
-from mmload.plugin.registry import _offers_of
+from mmload.plugin.validation import provided_by
 
 
 def run(*, as_json: bool) -> None:
@@ -38,7 +38,7 @@ def _described(entry: importlib.metadata.EntryPoint) -> dict[str, Any]:
         "error": None,
     }
     try:
-        items = [offer.item for offer in _offers_of(entry.load(), entry.name, built_in=False)]
+        items = provided_by(entry.load(), entry.name)
     except Exception as error:  # Importing a plugin runs its code.
         return plugin | {"error": f"{type(error).__name__}: {error}"}
     for item in items:

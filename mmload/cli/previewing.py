@@ -14,6 +14,7 @@ from mmload.cli.suggestion import Look, suggested
 from mmload.dataset.table import FolderLabel, Record
 from mmload.errors import Error, SampleError
 from mmload.fields.base import BaseField
+from mmload.fields.label import class_names
 from mmload.order.seeds import derive, number_of
 
 _SEEN_FOR_PARTS = 2000
@@ -73,12 +74,14 @@ def _card(
     pictures, lines = [], []
     for name, value in values.items():
         spec = chosen[name]
-        classes = spec.options.get("classes") or (samples.classes if has_folder else ())
+        is_label = spec.class_name == "Label"
+        classes = class_names(
+            spec.options.get("classes") or (samples.classes if has_folder else ())
+        )
         items = [] if value is None else value if spec.options.get("many") else [value]
         for item in items:
             if picture := tiles.picture(spec.class_name, item):
                 pictures.append(picture)
             else:
-                names = classes if spec.class_name == "Label" else ()
-                lines.append(f"{name}: {tiles.text(item, names)}")
+                lines.append(f"{name}: {tiles.text(item, classes if is_label else ())}")
     return sheet.Card(record.key, pictures, lines)

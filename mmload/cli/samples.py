@@ -14,14 +14,11 @@ from mmload.dataset.table import Record
 from mmload.fields.base import BaseField
 from mmload.fields.plain import Bytes
 from mmload.fields.selection import Part
-from mmload.loader import rows
-from mmload.loader.recipe import Recipe
+from mmload.loader.one_sample import load_one, read_parts
 from mmload.order.permutation import permute
-from mmload.order.plan import Pick
 from mmload.order.seeds import derive
 from mmload.pipeline.machine import usable_cores
 from mmload.pipeline.pipeline import Pipeline
-from mmload.storage.merging import Location
 
 T = TypeVar("T")
 
@@ -77,27 +74,10 @@ class Samples:
 
     def read(self, parts: list[Part]) -> list[Part]:
         """Return the parts with their bytes. Raises `SampleError` for a file that is missing."""
-        wanted = [part.content for part in parts if isinstance(part.content, Location)]
-        fetched = self.storage.fetch_now(wanted)
-        return [rows.filled(part, fetched) for part in parts]
+        return read_parts(parts, self.storage)
 
     def load(
         self, record: Record, fields: Mapping[str, BaseField], seed: int = 0
     ) -> dict[str, Any]:
-        """Return a sample's values, through the loader's own steps, or raise its `SampleError`."""
-        recipe = Recipe(
-            fields=dict(fields),
-            registry=self.registry,
-            transform=None,
-            collate=None,
-            batch_transform=None,
-            output="torch",
-            on_error="skip",
-            keeps_rows=False,
-            stand_in_attempts=None,
-        )
-        row = rows.locate(recipe, Pick(sample=0, seed=seed, valid=True), lambda _: record)
-        rows.decode(recipe, {0: row}, self.storage.fetch_now(row.locations()), {}, lambda _: None)
-        if row.error:
-            raise row.error
-        return dict(row.values)
+        """Return a sample's values, or raise its `SampleError`."""
+        return load_one(record, fields, self.storage, seed)

@@ -12,6 +12,7 @@ import typer
 
 from mmload.cli import storage_options, terminal
 from mmload.dataset.dataset import Dataset
+from mmload.dataset.discovery import CompressedShardError
 from mmload.dataset.stream.stream import Stream
 from mmload.errors import DatasetError, Error
 from mmload.storage import urls
@@ -77,10 +78,8 @@ class Source:
                 scan_limit=self.scan_limit,
                 **self._common(),
             )
-        except DatasetError as error:
-            if "is compressed, so" not in str(error):
-                raise
-        return self._stream()
+        except CompressedShardError:
+            return self._stream()
 
     def _stream(self) -> Stream:
         return Stream(self.paths, **self._common())

@@ -16,6 +16,10 @@ _log = logging.getLogger("mmload")
 _COMPRESSED_SHARDS = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst")
 
 
+class CompressedShardError(DatasetError):
+    """A `Stream` can read these shards, and a `Dataset` cannot."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Shards:
     """`missing` has the names of those that do not exist, if that was allowed."""
@@ -157,7 +161,7 @@ def _is_shard(storage: Storage, entry: Entry) -> bool:
 def _check_shards(shards: list[Entry], other_files: list[str]) -> None:
     for shard in shards:
         if urls.file_name(shard.url).lower().endswith(_COMPRESSED_SHARDS):
-            raise DatasetError(
+            raise CompressedShardError(
                 f"{shown(shard.url)} is compressed, so its samples cannot be read in any order. "
                 "Decompress it to a .tar, or read it from front to back with mmload.Stream. If it "
                 "is no shard, name the other files with a glob."

@@ -1,7 +1,6 @@
 """Gets each shard's index from where it costs least: shared, kept on this machine, or by a scan."""
 
 import dataclasses
-import logging
 import os
 from collections.abc import Sequence
 from typing import Literal, Self, get_args
@@ -10,6 +9,7 @@ import humanfriendly
 
 from mmload import options
 from mmload.dataset import names
+from mmload.dataset.bad_shards import log_bad_shard
 from mmload.dataset.discovery import Shards
 from mmload.dataset.scanning import Scanner
 from mmload.dataset.shard_index import ShardIndex
@@ -23,8 +23,6 @@ from mmload.storage import urls
 from mmload.storage.storage import Storage
 
 OnBadShard = Literal["raise", "skip"]
-
-_log = logging.getLogger("mmload")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,7 +67,7 @@ def open_shards(
 
 def log_missing(found: Shards) -> None:
     for url in found.missing:
-        _log.warning("A bad shard is left out. %s does not exist.", shown(url))
+        log_bad_shard(f"{shown(url)} does not exist.")
 
 
 def skipped_of(found: Shards, good: Sequence[Entry]) -> list[str]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Sequence
 from typing import BinaryIO, TypeVar
 
 from mmload.dataset import names
+from mmload.dataset.bad_shards import log_bad_shard
 from mmload.dataset.identity import address_of
 from mmload.dataset.kept_indexes import KeptIndex
 from mmload.dataset.scan_file import ScanFile
@@ -60,7 +61,7 @@ class Scanner:
             except DatasetError as error:
                 if not skip:
                     raise
-                _log.warning("A bad shard is left out. %s", error)
+                log_bad_shard(str(error))
                 return None
 
         if not shards:

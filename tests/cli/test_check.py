@@ -4,6 +4,7 @@ import pytest
 
 from mmload.testing import make_shards, make_video
 from tests.making import jpeg, write_files
+from tests.making_audio import click, flash_and_click, muxed
 
 
 def bad_keys(ending):
@@ -29,6 +30,18 @@ def test_every_sample_may_be_bad(cli, tmp_path):
 def test_a_cut_video_is_bad_and_a_silent_one_is_not(cli, tmp_path):
     write_files(tmp_path, {"cut.mp4": make_video()[:-300], "silent.mp4": make_video()})
     assert bad_keys(cli("check", ".", "--json")) == ["cut"]
+
+
+def test_an_mp4_of_sound_alone_is_not_bad_among_videos(cli, tmp_path):
+    sound = muxed(click(0.1, 0.5, 16000), 16000, "mp4", "aac")
+    write_files(tmp_path, {"a.mp4": make_video(), "b.mp4": make_video(), "c.mp4": sound})
+    assert cli("check", ".").code == 0
+
+
+def test_a_video_in_an_unknown_codec_does_not_pass_for_sound(cli, tmp_path):
+    video = flash_and_click("mp4", "aac")
+    write_files(tmp_path, {"a.mp4": video.replace(b"avc1", b"zzzz").replace(b"avcC", b"zzzC")})
+    assert bad_keys(cli("check", ".", "--json")) == ["a"]
 
 
 def test_a_rows_missing_file_is_bad(cli, manifest):

@@ -31,6 +31,40 @@ def test_class_names_are_kept(cli, pets):
     assert json.loads(Path("out/classes.json").read_text()) == ["cats", "dogs"]
 
 
+@pytest.fixture
+def dogs(tmp_path):
+    return write_files(tmp_path / "dogs_only", {"dogs/a.jpg": jpeg()})
+
+
+def test_a_split_that_lacks_a_class_can_take_the_numbers_of_another(cli, pets, dogs):
+    assert "--classes" in cli("pack", pets, "train").stdout
+    cli("pack", dogs, "val", "--classes", "train/classes.json")
+    assert load_all("val", {"label": mmload.Label()})["label"].tolist() == [1]
+    assert json.loads(Path("val/classes.json").read_text()) == ["cats", "dogs"]
+
+
+def test_a_label_column_takes_the_numbers_given(cli, manifest, tmp_path):
+    write_files(tmp_path, {"names.json": '["dog", "eel", "cat"]'})
+    cli("pack", manifest, "out", "--classes", "names.json")
+    assert load_all("out", {"label": mmload.Label()})["label"].tolist() == [2, 0, 2]
+
+
+def test_numbers_that_differ_from_a_neighbours_are_pointed_out(cli, pets, dogs):
+    cli("pack", pets, "train")
+    assert "other numbers" in cli("pack", dogs, "val").stderr
+    assert cli("pack", pets, "again", "--classes", "train/classes.json").stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [('["dogs"]', "lacks: cats"), ('{"cats": 0}', "not a JSON list"), ("[", "not a JSON list")],
+)
+def test_classes_that_do_not_fit_are_refused(cli, pets, tmp_path, content, message):
+    write_files(tmp_path, {"names.json": content})
+    assert message in cli("pack", pets, "out", "--classes", "names.json").code
+    assert not Path("out").exists()
+
+
 def test_webdataset_reads_the_shards(cli, pets):
     cli("pack", pets, "out")
     samples = webdataset.WebDataset("out/shard-000000.tar", shardshuffle=False)

@@ -52,3 +52,7 @@ def test_a_bad_sample_gets_a_card_too(cli, pets):
     report = cli("preview", pets, "-o", "new/a.png", "--json").json
     assert len(report["keys"]) == 7
     assert [each["key"] for each in report["bad_samples"]] == ["cats/broken"]
+
+
+def test_classes_may_be_a_dict(cli, pets):
+    assert cli("preview", pets, "-f", "Label(classes={'dogs': 0, 'cats': 1})").code == 0

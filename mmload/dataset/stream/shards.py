@@ -1,11 +1,11 @@
 """The shards of a stream."""
 
-import logging
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from typing import Literal
 
 from mmload.dataset import names
+from mmload.dataset.bad_shards import log_bad_shard
 from mmload.dataset.stream.compression import decompressed
 from mmload.dataset.stream.download import Download
 from mmload.dataset.stream.finding import container_by_name, find_shards
@@ -19,8 +19,6 @@ from mmload.storage import urls
 from mmload.storage.storage import Storage
 
 OnBadShard = Literal["raise", "skip"]
-
-_log = logging.getLogger("mmload")
 
 
 class Shards:
@@ -45,7 +43,8 @@ class Shards:
             message = f"{count} not exist: {listed(missing, 20)}. Check the path."
             if on_bad_shard == "raise" or not self.entries:
                 raise DatasetError(message)
-            _log.warning("Left out: %s", message)
+            for url in missing:
+                log_bad_shard(f"{shown(url)} does not exist.")
         self.skipped = set(map(shown, missing))
         self._rule = rule
         self._on_bad_shard = on_bad_shard
@@ -83,8 +82,7 @@ class Shards:
         except (Error, MemoryError):  # Neither is the shard's fault.
             raise
         except Exception as error:
-            message = f"{shown(shard.url)}: {error}"
             if self._on_bad_shard == "raise":
-                raise DatasetError(message) from error
-            _log.warning("Left out, after %d of its samples: %s", given, message)
+                raise DatasetError(f"{shown(shard.url)}: {error}") from error
+            log_bad_shard(f"{shown(shard.url)}, after {given:,} of its samples: {error}")
             self.skipped.add(shown(shard.url))

@@ -247,7 +247,9 @@ def _picture_size(container: "InputContainer") -> tuple[int, int]:
     from av.stream import Disposition
 
     for stream in container.streams.video:
-        if not stream.disposition & Disposition.attached_pic and stream.codec_context:
+        if not stream.disposition & Disposition.attached_pic:
+            if not stream.codec_context:  # It is a video still, though PyAV cannot tell its size.
+                return 1, 1
             return max(1, stream.height), max(1, stream.width)
     return 0, 0
 
