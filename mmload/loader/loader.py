@@ -42,7 +42,10 @@ class Loader:
     dropped. Use a loader from one thread at a time; `close()` and `stats()` are safe from any.
 
     Args:
+        dataset: A `Dataset` or a `Stream`, or a `mix` of them.
         fields: What each batch holds, by name.
+        batch_size: The samples in a batch, on each rank.
+        shuffle: Give each epoch a new order. Otherwise samples come in the data set's own.
         seed: With the epoch, it decides the order and all augmentation, whatever the threads.
         drop_last: Cut the samples that do not fill a batch.
         pad_last: Fill every batch with stand-ins, which a `Valid` field marks.

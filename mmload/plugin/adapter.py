@@ -9,8 +9,10 @@ class Entry(NamedTuple):
     """A file or folder in storage.
 
     Attributes:
+        url: Its whole address, as `read` takes it.
         size: In bytes. A listing may leave it out.
         version: Text that changes whenever the content does, such as an ETag.
+        is_folder: Whether it is a folder, which can be listed and not read.
     """
 
     url: str

@@ -8,7 +8,13 @@ from mmload.plugin.extensions import normalized
 
 
 class Member(NamedTuple):
-    """A file in an archive, and the bytes of the archive that hold it."""
+    """A file in an archive, and the bytes of the archive that hold it.
+
+    Attributes:
+        name: Its path in the archive, which gives the sample's key and the part's name.
+        offset: Where its content starts, in bytes from the start of the archive.
+        size: The length of its content, in bytes.
+    """
 
     name: str
     offset: int
@@ -20,6 +26,7 @@ class Container:
     """An archive format that stores each member's bytes in one piece, uncompressed.
 
     Attributes:
+        name: The format's name.
         extensions: Files with these are shards of this format.
         scan: `scan(file)` yields the members of a seekable binary file, on a worker thread. It
             must raise if the archive is cut short or damaged, which makes a `DatasetError`.

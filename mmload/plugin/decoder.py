@@ -13,8 +13,9 @@ class MediaInfo:
     """What `probe` learns without decoding. It sets the attributes that its modality has.
 
     Attributes:
-        height, width: An image's size as stored, or a video's once it is upright. A sound has
-            them if it is a video's track, and so shares that video's clock.
+        height: An image's height as stored, or a video's once it is upright. A sound has one if it
+            is a video's track, and so shares that video's clock.
+        width: The width that goes with `height`.
         orientation: An image's EXIF orientation, if the probe reads it. `decode` applies it.
         pixel_aspect: The width of an upright video's pixels over their height.
         frames: A video's pictures, or a sound's samples in each channel. It is `None` where only
