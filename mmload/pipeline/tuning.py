@@ -26,6 +26,7 @@ _FULL = 0.92  # The share of the rank's cores at which they count as all in use.
 _SATURATED = 0.8  # A stage that is busy for less of its time has all that it can use.
 _WORTH_MORE = 1.06  # The capacity, over the one before, that a trial must show to be kept.
 _WORTH_FEWER = 0.98
+_ENOUGH_CALLS, _ENOUGH_SECONDS = 100, 1.0  # Either makes a reading that can show a small gain.
 _LONGEST_PAUSE = 600  # In readings. A trial that fails is repeated ever more rarely.
 
 
@@ -108,11 +109,19 @@ class Tuner:
             reading.seconds += now[1] - before[1]
             reading.cpu += now[2] - before[2]
             reading.was_awaited |= now[3] > before[3] and now[4] > before[4]
-            if reading.work.calls >= max(2 * self.concurrency, 4) and reading.work.items:
+            if self.can_judge(reading):
                 self._reading = Reading()
                 if (wanted := self.decide(reading)) != self.concurrency:
                     _log.debug("Stage %r goes from %d to %d.", meter.name, self.concurrency, wanted)
                     self._unsettled, self.concurrency = self.concurrency, wanted
+
+    def can_judge(self, reading: Reading) -> bool:
+        """With most cores in use a change gains little, and a few calls would show only noise."""
+        work = reading.work
+        if work.calls < max(2 * self.concurrency, 4) or not work.items:
+            return False
+        has_idle_cores = reading.cpu < reading.seconds * self._cores / 2
+        return has_idle_cores or work.calls >= _ENOUGH_CALLS or reading.seconds >= _ENOUGH_SECONDS
 
     def decide(self, reading: Reading) -> int:
         """Return the concurrency for the next reading."""

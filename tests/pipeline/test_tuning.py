@@ -48,6 +48,12 @@ def test_work_that_fights_for_the_gil_gets_fewer_threads():
     assert usual(settle(Tuner(16, cores=16), cpu=0.01, wait=0, cores=16, gil=True)) <= 2
 
 
+@pytest.mark.parametrize(("cores_busy", "is_enough"), [(0.2, True), (1.5, False)])
+def test_a_few_calls_are_judged_only_while_cores_are_idle(cores_busy, is_enough):
+    reading = Reading(Work(calls=10, items=10), seconds=0.1, cpu=0.1 * cores_busy)
+    assert Tuner(2, cores=2).can_judge(reading) == is_enough
+
+
 def test_trials_that_fail_become_rare():
     tried = settle(Tuner(4, cores=4), cpu=0.01, wait=0, cores=1)[200:]
     assert sum(a != b for a, b in itertools.pairwise(tried)) <= 4
