@@ -1,6 +1,7 @@
 """A run leaves nothing behind, however it ends."""
 
 import asyncio
+import concurrent.futures
 import contextlib
 import itertools
 import multiprocessing
@@ -155,3 +156,17 @@ def test_a_script_exits_quietly_with_runs_still_going():
         sys.exit(7)
     """)
     assert (result.returncode, result.stderr) == (7, "")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_child_forked_while_a_thread_counts_does_not_hang():
+    pipeline = mmload.Pipeline([1])
+    list(pipeline)
+    lock = pipeline._meters.stages["source"]._lock
+    child = multiprocessing.get_context("fork").Process(target=pipeline.stats, daemon=True)
+    with concurrent.futures.ThreadPoolExecutor(1) as thread:
+        thread.submit(lock.acquire).result()
+        child.start()
+        thread.submit(lock.release)
+    child.join(PATIENCE)
+    assert child.exitcode == 0
