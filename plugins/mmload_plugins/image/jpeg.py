@@ -2,10 +2,13 @@
 
 import re
 
-import simplejpeg
-
 import mmload
 from mmload_plugins.image.exif import Pixels, orientation_in, upright
+
+try:
+    import simplejpeg
+except ModuleNotFoundError:  # It has no free-threaded wheel. Pillow then gets every JPEG.
+    simplejpeg = None
 
 _APP1, _START_OF_SCAN = 0xE1, 0xDA
 _FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
@@ -35,6 +38,8 @@ def probe(data: bytes) -> mmload.MediaInfo | None:
 
 
 def decode(data: bytes, request: mmload.Request) -> Pixels | None:
+    if simplejpeg is None:
+        return None
     info, reduction = request.info, request.reduction
     try:
         pixels: Pixels = simplejpeg.decode_jpeg(
