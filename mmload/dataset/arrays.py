@@ -1,6 +1,7 @@
 """Compact columns, so that an index has no Python object for each sample."""
 
 import dataclasses
+import io
 import itertools
 import os
 from collections.abc import Iterable, Sequence
@@ -36,9 +37,10 @@ class Strings:
 
     @classmethod
     def of(cls, strings: Sequence[str]) -> Self:
-        prefix = os.path.commonprefix(list(strings))
-        rests = [string[len(prefix) :].encode("utf-8", "surrogatepass") for string in strings]
-        return cls(prefix, b"".join(rests), boundaries(map(len, rests)))
+        prefix, text = os.path.commonprefix(strings), io.BytesIO()
+        rests = (string[len(prefix) :].encode("utf-8", "surrogatepass") for string in strings)
+        bounds = boundaries(map(text.write, rests))
+        return cls(prefix, text.getvalue(), bounds)
 
     def __len__(self) -> int:
         return len(self.bounds) - 1

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import logging
+import sys
 from collections.abc import Sequence
 
 from mmload.dataset import names
@@ -38,13 +39,14 @@ class Manifests:
 
 @dataclasses.dataclass(frozen=True)
 class LooseFiles:
-    """Files below a root, each with the name of its class folder or `""`.
+    """Files below a root. `classes` gives, by URL, the name of each one's class folder or `""`.
 
     `class_folders` also has the empty ones, so that they shift no label.
     """
 
     root: str
-    files: list[tuple[Entry, str]]
+    files: list[Entry]
+    classes: dict[str, str]
     class_folders: list[str]
 
 
@@ -64,24 +66,25 @@ async def discover(
     ):
         raise _not_found(missing)
 
-    found: list[tuple[Entry, str]] = []  # Each file, and the root of the source that gave it.
+    found: list[tuple[str, list[Entry]]] = []  # The root and the files of each source.
     for source, match in _without_listed_litter(storage, sources, matches, root):
         if not (files := await _files_of(storage, source, match)) and not match.missing:
             raise DatasetError(
                 f"{shown(source)} matches no files, or only hidden ones. Check the path."
             )
-        found += [(entry, match.root) for entry in files]
+        found.append((match.root, files))
 
-    shards = [entry for entry, _ in found if _is_shard(storage, entry)]
+    entries = [entry for _, files in found for entry in files]
+    shards = [entry for entry in entries if _is_shard(storage, entry)]
     if not shards:
         if missing:
             raise _not_found(missing)
-        entries = [*{entry.url: entry for entry, _ in found}.values()]  # Globs may overlap.
+        entries = [*{entry.url: entry for entry in entries}.values()]  # Globs may overlap.
         if allow_manifests and (manifests := await _manifests(storage, sources, matches, entries)):
             return manifests
         folders = {entry.url for match in matches for entry in match.entries if entry.is_folder}
-        return await _loose_files(storage, found, folders, root)
-    _check_shards(shards, [entry.url for entry, _ in found if not _is_shard(storage, entry)])
+        return await _loose_files(storage, found, entries, folders, root)
+    _check_shards(shards, [entry.url for entry in entries if not _is_shard(storage, entry)])
     return await _described_shards(storage, shards, missing, allow_missing_shards)
 
 
@@ -178,9 +181,13 @@ async def _manifests(
 ) -> Manifests | None:
     """Return the files as manifests, unless some are of another kind or they describe media."""
     in_folder = any(entry.is_folder for match in matches for entry in match.entries)
-    if in_folder:  # Spark leaves `_SUCCESS` and the like beside its Parquet files.
-        files = [f for f in files if format_of(f.url) or not urls.file_name(f.url).startswith("_")]
-    if not files or not all(format_of(entry.url) for entry in files):
+
+    def is_marker(file: Entry) -> bool:  # Spark leaves `_SUCCESS` beside its Parquet files.
+        return in_folder and urls.file_name(file.url).startswith("_")
+
+    if not all(format_of(file.url) or is_marker(file) for file in files):
+        return None
+    if not (files := [file for file in files if format_of(file.url)]):
         return None
     by_format = {format_of(entry.url): entry.url for entry in files}
     if in_folder and by_format.keys() != {"Parquet"}:
@@ -223,29 +230,34 @@ async def _described(storage: Storage, file: Entry) -> Entry:
 
 
 async def _loose_files(
-    storage: Storage, found: list[tuple[Entry, str]], folders: set[str], root: str | None
+    storage: Storage,
+    found: list[tuple[str, list[Entry]]],
+    files: list[Entry],
+    folders: set[str],
+    root: str | None,
 ) -> LooseFiles:
     """Choose the root and the classes. `folders` are those that the sources name or match.
 
     A class is the first folder below the file's own source or, if no source has any, below the
     root. So `["train", "val"]` has the classes inside those two, and `["cats", "dogs"]` has those.
     """
-    common = root or urls.common_folder(list({own for _, own in found}))
-    nested = root is None and any(_first_folder(own, entry) for entry, own in found)
-    files = {}  # By URL, since globs may overlap.
+    common = root or urls.common_folder(list({own for own, _ in found}))
+    nested = root is None and any(_first_folder(own, e) for own, entries in found for e in entries)
+    names_by_url: dict[str, str] = {}
     homes = set()  # The folders that hold class folders.
-    for entry, own_root in found:
-        if urls.below(common, entry.url) is None:
-            raise DatasetError(f"{shown(entry.url)} is not below root={shown(common)!r}.")
+    for own_root, entries in found:
         home = own_root if nested else common
-        if name := _first_folder(home, entry):
-            homes.add(home)
-        if name or entry.url not in files:
-            files[entry.url] = entry, name
+        for entry in entries:
+            if urls.below(common, entry.url) is None:
+                raise DatasetError(f"{shown(entry.url)} is not below root={shown(common)!r}.")
+            if name := _first_folder(home, entry):
+                homes.add(home)
+            if name or entry.url not in names_by_url:  # Globs may overlap.
+                names_by_url[entry.url] = sys.intern(name)
     listings = [await storage.list(home, depth=1) for home in homes & folders]
     folders = folders | {entry.url for top in listings for entry in top if entry.is_folder}
     classes = (urls.file_name(folder) for folder in folders if urls.parent(folder) in homes)
-    return LooseFiles(common, [*files.values()], [c for c in classes if not names.is_litter(c)])
+    return LooseFiles(common, files, names_by_url, [c for c in classes if not names.is_litter(c)])
 
 
 def _first_folder(root: str, file: Entry) -> str:

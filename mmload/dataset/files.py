@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mmload.dataset import names
-from mmload.dataset.arrays import Strings, boundaries, compact
+from mmload.dataset.arrays import Strings, compact
 from mmload.dataset.discovery import LooseFiles
 from mmload.dataset.table import FolderLabel, Record, Table, digest
 from mmload.errors import listed
@@ -20,19 +20,19 @@ class FileTable(Table):
         self._root = root = found.root
         self._rule = rule
         # Folder by folder, as ImageFolder sorts: "a/z" comes before "a b/c".
-        files = sorted(found.files, key=lambda file: file[0].url.replace("/", "\0"))
-        grouped = names.group(((self._path(file[0].url), file) for file in files), rule, root)
-        samples = [list(parts.values()) for parts in grouped.values()]
-        self._first_files = boundaries(map(len, samples))
-        self._urls = Strings.of([entry.url for sample in samples for entry, _ in sample])
-        self._versions = Strings.of([e.version or "" for sample in samples for e, _ in sample])
+        files = sorted(found.files, key=lambda file: file.url.replace("/", "\0"))
+        grouped = names.group((self._path(file.url) for file in files), rule, root)
+        files = [files[position] for position in grouped.positions.data]
+        self._first_files = grouped.first_files
+        self._urls = Strings.of([file.url for file in files])
+        self._versions = Strings.of([file.version or "" for file in files])
 
-        sample_classes = [sample[0][1] for sample in samples]
+        sample_classes = [found.classes[files[first].url] for first in self._first_files[:-1].data]
         self.classes = sorted({*sample_classes, *found.class_folders} - {""})
         self._labels = [FolderLabel(number, name) for number, name in enumerate(self.classes)]
         numbers = {name: number for number, name in enumerate(["", *self.classes])}
         self._class_numbers = compact(numbers[name] for name in sample_classes)  # 0 for none.
-        self._fingerprint = digest("files", "\0".join(grouped), *self.classes)
+        self._fingerprint = digest("files", "\0".join(grouped.keys), *self.classes)
         _warn_if_numbers_mislead(self.classes)
 
     def __len__(self) -> int:

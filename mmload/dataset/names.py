@@ -1,30 +1,32 @@
 """How file names make samples."""
 
+import array
 import logging
+import re
 from collections.abc import Iterable
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple
 
+import numpy as np
+
+from mmload.dataset.arrays import Integers, compact, narrowed
 from mmload.errors import DatasetError, listed, shown
 
-T = TypeVar("T")
 KeyRule = Literal["first_dot", "last_dot"]
 
 #: How the names of a shareable index's files begin.
 INDEX_PREFIX = "mmload-index."
 
 _log = logging.getLogger("mmload")
-_SYSTEM_NAMES = frozenset({"__macosx", "thumbs.db", "desktop.ini"})
+_LITTER = re.compile(
+    rf"/(?:\.(?!\.?/)|{re.escape(INDEX_PREFIX)}|(?ai:__macosx|thumbs\.db|desktop\.ini)/)"
+)
 _PAPERWORK = frozenset({"readme", "license", "licence"})
 _PAPERWORK_EXTENSIONS = frozenset({"", "md", "rst", "txt"})
 
 
 def is_litter(path: str) -> bool:
     """Tell whether a path below the root is hidden, an operating system's, or our own index."""
-    return any(
-        name.lower() in _SYSTEM_NAMES
-        or (name.startswith((".", INDEX_PREFIX)) and name not in (".", ".."))
-        for name in path.split("/")
-    )
+    return bool(_LITTER.search(f"/{path}/"))
 
 
 def is_paperwork(path: str) -> bool:
@@ -40,22 +42,42 @@ def split_name(path: str, rule: KeyRule) -> tuple[str, str]:
     return (path, "") if dot < 0 else (path[:dot], path[dot + 1 :])
 
 
-def group(files: Iterable[tuple[str, T]], rule: KeyRule, place: str) -> dict[str, dict[str, T]]:
-    """Group `(path, file)` pairs by key, in the order of each key's first file, then by part."""
-    samples: dict[str, dict[str, T]] = {}
-    unnamed = []
-    for path, file in files:
+class Grouping(NamedTuple):
+    """Sample `n` has the files from `first_files[n]` up to `first_files[n + 1]`.
+
+    Attributes:
+        positions: Where each file stood among the paths.
+        part_numbers: Each file's place in `part_names`.
+    """
+
+    keys: list[str]
+    first_files: Integers
+    positions: Integers
+    part_names: tuple[str, ...]
+    part_numbers: Integers
+
+
+def group(paths: Iterable[str], rule: KeyRule, place: str) -> Grouping:
+    """Group paths by key, in the order of each key's first file. It keeps no object for a file."""
+    keys: dict[str, int] = {}
+    spellings: dict[str, int] = {}
+    columns, unnamed = array.array("q"), []
+    for position, path in enumerate(paths):
         key, part = split_name(path, rule)
-        if not part:
+        if part:
+            sample = keys.setdefault(key, len(keys))
+            columns.extend((position, sample, spellings.setdefault(part, len(spellings))))
+        else:
             unnamed.append(path)
-            continue
-        parts = samples.setdefault(key, {})
-        if (part := part.lower()) in parts:
-            raise DatasetError(
-                f"{shown(place)}: {path!r} occurs twice, in this or another letter case, so sample "
-                f"{key!r} has two parts {part!r}. Remove or rename one."
-            )
-        parts[part] = file
+    positions, samples, spelled = np.frombuffer(columns, np.int64).reshape(-1, 3).T
+    order = np.argsort(samples, kind="stable")
+    part_names, parts = _in_lower_case([*spellings], spelled, order)
+    if (twice := _first_repeat(samples * len(part_names) + parts)) is not None:
+        key, part = [*keys][samples[twice]], [*spellings][spelled[twice]]
+        raise DatasetError(
+            f"{shown(place)}: {f'{key}.{part}'!r} occurs twice, in this or another letter case, so "
+            f"sample {key!r} has two parts {part.lower()!r}. Remove or rename one."
+        )
     if unnamed:
         _log.warning(
             "%s: %d files have no extension, so they belong to no sample: %s",
@@ -63,4 +85,21 @@ def group(files: Iterable[tuple[str, T]], rule: KeyRule, place: str) -> dict[str
             len(unnamed),
             listed(unnamed),
         )
-    return samples
+    first_files = narrowed(np.append(0, np.bincount(samples).cumsum()))
+    return Grouping([*keys], first_files, narrowed(positions[order]), part_names, parts[order])
+
+
+def _in_lower_case(
+    spellings: list[str], spelled: Integers, order: Integers
+) -> tuple[tuple[str, ...], Integers]:
+    """Return the parts' names as `order` first meets them, and each file's place among those."""
+    met = dict.fromkeys(spelled[order].data)
+    names = tuple(dict.fromkeys(spellings[number].lower() for number in met))
+    numbers = {name: number for number, name in enumerate(names)}
+    return names, compact(numbers[part.lower()] for part in spellings)[spelled]
+
+
+def _first_repeat(numbers: Integers) -> int | None:
+    order = np.argsort(numbers, kind="stable")
+    repeats = order[1:][np.diff(numbers[order]) == 0]
+    return int(repeats.min()) if len(repeats) else None

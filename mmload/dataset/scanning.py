@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import logging
 from collections.abc import Callable, Generator, Sequence
 from typing import BinaryIO, TypeVar
@@ -96,12 +97,13 @@ class Scanner:
     def _scan(self, shard: Entry) -> ShardIndex:
         try:
             with self._open(shard) as file:
-                members = list(self._container(shard).scan(file))
-            index = ShardIndex.of(members, self.rule, shard.url)
+                members = iter(self._container(shard)._members(file, self.storage.access.limits))
+                first = [*itertools.islice(members, 1)]
+                index = ShardIndex.of(itertools.chain(first, members), self.rule, shard.url)
         except Error:
             raise
         except Exception as error:
             raise DatasetError(f"{shown(shard.url)}: {error}") from error
-        if members and not len(index):
+        if first and not len(index):
             _log.warning("%s has only hidden or unnamed files, so no samples.", shown(shard.url))
         return index

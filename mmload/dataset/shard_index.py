@@ -1,5 +1,6 @@
 """The samples of one shard, and the bytes that this index is stored as."""
 
+import array
 import dataclasses
 import json
 import struct
@@ -11,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from mmload.dataset import names
-from mmload.dataset.arrays import Integers, Strings, boundaries, compact
+from mmload.dataset.arrays import Integers, Strings, narrowed
 from mmload.dataset.identity import plain_path
 from mmload.dataset.table import digest
 from mmload.plugin.container import Member
@@ -37,18 +38,23 @@ class ShardIndex:
 
     @classmethod
     def of(cls, members: Iterable[Member], rule: names.KeyRule, url: str) -> Self:
-        wanted = ((each.name, each) for each in members if belongs_to_a_sample(each.name))
-        samples = names.group(wanted, rule, url)
-        parts = [part for sample in samples.values() for part in sample]
-        ordered = [member for sample in samples.values() for member in sample.values()]
-        numbers = {part: number for number, part in enumerate(dict.fromkeys(parts))}
+        offsets, sizes = array.array("Q"), array.array("Q")
+
+        def paths() -> Iterator[str]:
+            for member in members:
+                if belongs_to_a_sample(member.name):
+                    offsets.append(member.offset)
+                    sizes.append(member.size)
+                    yield member.name
+
+        grouped = names.group(paths(), rule, url)
         return cls(
-            Strings.of(list(samples)),
-            boundaries(map(len, samples.values())),
-            tuple(numbers),
-            compact(numbers[part] for part in parts),
-            compact(member.offset for member in ordered),
-            compact(member.size for member in ordered),
+            Strings.of(grouped.keys),
+            grouped.first_files,
+            grouped.part_names,
+            grouped.part_numbers,
+            narrowed(np.asarray(offsets)[grouped.positions]),
+            narrowed(np.asarray(sizes)[grouped.positions]),
         )
 
     def __len__(self) -> int:
