@@ -26,8 +26,8 @@ T = TypeVar("T")
 
 _log = logging.getLogger("mmload")
 
-# Walking headers holds the GIL, so more threads only help while they wait for a network.
-_LOCAL_SCANS, _REMOTE_SCANS = 1, 16
+# Walking headers holds the GIL, so threads only help while they wait for a network.
+_REMOTE_SCANS = 16
 
 
 class Scanner:
@@ -38,7 +38,7 @@ class Scanner:
         self.rule = rule
 
     def address(self, url: str) -> str:
-        return address_of(url, self.storage.access.options)
+        return address_of(url, self.storage.access)
 
     def method(self, shard: Entry) -> str:
         """Name all that an index depends on, besides the shard's bytes."""
@@ -65,14 +65,12 @@ class Scanner:
                 log_bad_shard(str(error))
                 return None
 
-        if not shards:
-            return
         remote = [shard for shard in shards if not self.storage.is_local(shard.url)]
-        if remote:
-            self._check_ranges(remote[0])
-        pipeline = Pipeline(shards, stall_warning=None).map(
-            scan, concurrency=_REMOTE_SCANS if remote else _LOCAL_SCANS
-        )
+        if not remote:
+            yield from map(scan, shards)
+            return
+        self._check_ranges(remote[0])
+        pipeline = Pipeline(shards, stall_warning=None).map(scan, concurrency=_REMOTE_SCANS)
         with contextlib.closing(iter(pipeline)) as results:
             yield from results
 
@@ -99,11 +97,15 @@ class Scanner:
             with self._open(shard) as file:
                 members = iter(self._container(shard)._members(file, self.storage.access.limits))
                 first = [*itertools.islice(members, 1)]
-                index = ShardIndex.of(itertools.chain(first, members), self.rule, shard.url)
+                data = ShardIndex.of(
+                    itertools.chain(first, members), self.rule, shard.url
+                ).to_bytes()
         except Error:
             raise
         except Exception as error:
             raise DatasetError(f"{shown(shard.url)}: {error}") from error
+        # Made anew once the scan's objects are gone: among them, it would hold on to their pages.
+        index = ShardIndex.from_bytes(data)
         if first and not len(index):
             _log.warning("%s has only hidden or unnamed files, so no samples.", shown(shard.url))
         return index
