@@ -94,15 +94,42 @@ class ShardIndex:
         magic, version, header_length = _PREAMBLE.unpack_from(body)
         if (magic, version) != (_MAGIC, FORMAT_VERSION):
             raise ValueError(f"it has format version {version}, which needs a newer mmload")
-        position = _PREAMBLE.size + header_length
+        try:
+            index = cls._parsed(body, _PREAMBLE.size + header_length)
+            if index._is_consistent():
+                return index
+        except (LookupError, OverflowError, RecursionError, TypeError, ValueError):
+            pass
+        raise ValueError("it is damaged")
+
+    @classmethod
+    def _parsed(cls, body: bytes, position: int) -> Self:
         header = json.loads(body[_PREAMBLE.size : position])
         columns = []
         for width, length in header["columns"]:
-            columns.append(np.frombuffer(body, f"<u{width}", length, position).copy())
+            columns.append(np.frombuffer(body, f"<u{width:d}", length, position).copy())
             position += width * length
         key_text, key_bounds, first_members, *members = columns
-        keys = Strings(header["key_prefix"], key_text.tobytes(), key_bounds)
+        keys = Strings(sys.intern(header["key_prefix"]), key_text.tobytes(), key_bounds)
         return cls(keys, first_members, tuple(map(sys.intern, header["parts"])), *members)
+
+    def _is_consistent(self) -> bool:
+        """Tell whether every sample can be looked up. The checksum only says that it was meant."""
+        members, text = len(self.offsets), self.keys.text
+        text.decode("utf-8", "surrogatepass")
+        return (
+            len(self.first_members) == len(self.keys.bounds)
+            and len(self.part_numbers) == len(self.sizes) == members
+            and _divides(self.keys.bounds, len(text), np.less_equal)
+            and _divides(self.first_members, members, np.less)
+            and not np.any(self.part_numbers >= len(self.part_names))
+            # No key starts within a character.
+            and not np.any(np.frombuffer(text + b"\0", np.uint8)[self.keys.bounds] >> 6 == 0b10)
+        )
+
+
+def _divides(bounds: Integers, total: int, in_order: np.ufunc) -> bool:
+    return bool(bounds[0] == 0 and bounds[-1] == total and in_order(bounds[:-1], bounds[1:]).all())
 
 
 def belongs_to_a_sample(name: str) -> bool:

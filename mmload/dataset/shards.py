@@ -99,6 +99,6 @@ class ShardTable(Table):
         problem = f"{shown(listing.tables)} is damaged where it describes {shown(shard.url)}"
         _log.warning("%s, so that shard is scanned. Run `mmload index` again.", problem)
         index = Scanner(storage, self._rule).index(shard)
-        if index.fingerprint(shard.url) != listing.fingerprint:
+        if (index.fingerprint(shard.url), len(index)) != (listing.fingerprint, listing.samples):
             raise DatasetError(f"{problem}, and that shard has changed. Run `mmload index` again.")
         return index

@@ -44,6 +44,8 @@ def restored(state: Mapping[str, Any], feed: Feed, batching: Batching) -> Place:
         )
     if missing := [key for key in (*_KEYS, "checksum") if key not in state]:
         raise StateError(f"The state is damaged: it lacks {missing[0]!r}.")
+    if not _is_intact(state):  # Before the rest, whose advice would repeat a damaged value.
+        raise StateError("The state is damaged: it was changed after it was saved.")
     if state["data"] != (data := feed.fingerprint()):
         raise StateError(
             f"The state belongs to other data: its fingerprint is {state['data']!r}, and this data "
@@ -56,8 +58,6 @@ def restored(state: Mapping[str, Any], feed: Feed, batching: Batching) -> Place:
                 f"The state was saved with {option}={state[option]!r}, and this loader has "
                 f"{option}={own}. Give it the same {option}."
             )
-    if state["checksum"] != _checksum(state):
-        raise StateError("The state is damaged: it was changed after it was saved.")
     legs = tuple(Leg(*leg) for leg in state["legs"])
     place = Place(state["epoch"], state["step"], state["lap"], legs)
     if state["sampled"] != (sampled := feed.sampled_at(place)):
@@ -72,6 +72,13 @@ def restored(state: Mapping[str, Any], feed: Feed, batching: Batching) -> Place:
         )
     feed.resume(place, state["order"])
     return place
+
+
+def _is_intact(state: Mapping[str, Any]) -> bool:
+    try:
+        return bool(state["checksum"] == _checksum(state))
+    except (TypeError, ValueError):  # It holds what JSON cannot.
+        return False
 
 
 def _checksum(state: Mapping[str, Any]) -> str:

@@ -1,7 +1,6 @@
 """Turns what the user typed (names, folders, brace ranges and globs) into what exists."""
 
 import asyncio
-import itertools
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple, TypeVar
@@ -18,6 +17,7 @@ U = TypeVar("U")
 
 _SPECIAL = re.compile(r"[{*?\[]")
 _WILDCARD = re.compile(r"[*?\[]")
+_BRACE_SYNTAX = re.compile(r"\{(-?\d+|[A-Za-z])\.\.(-?\d+|[A-Za-z])(?:\.\.-?(\d+))?\}|[{,}]")
 _MOST_NAMES = 1_000_000
 _REQUESTS_AT_ONCE = 64
 
@@ -108,23 +108,33 @@ def _cannot_list(source: str, problem: str) -> DatasetError:
 
 
 def _expand_braces(pattern: str) -> list[str]:
-    for first, last in re.findall(r"\{(-?\d+)\.\.(-?\d+)\}", pattern):
-        if abs(int(last) - int(first)) >= _MOST_NAMES:
-            raise _too_many(pattern)
     try:
-        expanded = braceexpand.braceexpand(pattern, escape=False)
-        names = list(itertools.islice(expanded, _MOST_NAMES + 1))
-    except ValueError:  # The braces do not pair up, so they are part of the name.
+        if _name_count(pattern) <= _MOST_NAMES:
+            return list(braceexpand.braceexpand(pattern, escape=False))
+    except (ValueError, RecursionError):  # No braces that can be expanded, so part of the name.
         return [pattern]
-    if len(names) > _MOST_NAMES:
-        raise _too_many(pattern)
-    return names
-
-
-def _too_many(pattern: str) -> DatasetError:
-    return DatasetError(
+    raise DatasetError(
         f"{shown(pattern)} spells out more than {_MOST_NAMES:,} names. Use a glob or a manifest."
     )
+
+
+def _name_count(pattern: str) -> int:
+    """Count without spelling, since `braceexpand` fills the memory before it gives a first name."""
+    count = 1  # Of the choice that is being read.
+    around: list[tuple[int, int]] = []  # For each open brace: `count` before it, and its choices'.
+    for token in _BRACE_SYNTAX.finditer(pattern):
+        if token[1]:
+            first, last = (ord(end) if end.isalpha() else int(end) for end in token.group(1, 2))
+            count *= abs(last - first) // (int(token[3] or 1) or 1) + 1
+        elif token[0] == "{":
+            around.append((count, 0))
+            count = 1
+        elif around:
+            before, choices = around.pop()
+            if token[0] == ",":
+                around.append((before, choices + count))
+            count = 1 if token[0] == "," else before * (choices + count)
+    return count
 
 
 async def _split_at_pattern(storage: Storage, path: str) -> tuple[str, str]:

@@ -1,5 +1,6 @@
 """Paths and URLs. Inside mmload both are text, and a local file is its absolute path."""
 
+import contextlib
 import functools
 import os
 import posixpath
@@ -42,7 +43,9 @@ def normalized(source: PathLike) -> str:
     if _SCHEME.match(text):
         text = text[len("file://") :]
         text = text if os.path.exists(text) else urllib.request.url2pathname(text)
-    return os.path.abspath(os.path.expanduser(text))
+    with contextlib.suppress(ValueError):  # No user can have that name, so it is a file's.
+        text = os.path.expanduser(text)
+    return os.path.abspath(text)
 
 
 def split_query(url: str) -> tuple[str, str]:

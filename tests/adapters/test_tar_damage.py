@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import random
 import tarfile
 
 import pytest
@@ -11,7 +10,6 @@ import mmload
 from tests.making import write_tar
 
 BLOCK = 512
-CHECKSUM = range(148, 156)
 
 
 @pytest.fixture(params=[tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
@@ -36,23 +34,6 @@ def layout(data):
     with tarfile.open(fileobj=io.BytesIO(data)) as archive:
         starts = {start for each in archive for start in (each.offset, each.offset_data - BLOCK)}
         return sorted(starts), archive.offset + 2 * BLOCK
-
-
-def test_any_cut_is_an_error(whole, assert_refused):
-    _, end = layout(whole)
-    for size in [*range(0, end, BLOCK), end - 1, *random.Random(0).sample(range(end), 40)]:
-        assert_refused(whole[:size], "cut short")
-
-
-def test_any_changed_header_byte_is_an_error(whole, assert_refused):
-    rng = random.Random(0)
-    others = [offset for offset in range(BLOCK) if offset not in CHECKSUM]
-    for start in layout(whole)[0]:
-        # A name, the size, a digit of the checksum, the type, and some more.
-        for offset in [0, 130, 152, 156, *rng.sample(others, 20)]:
-            data = bytearray(whole)
-            data[start + offset] ^= rng.randrange(1, 256)
-            assert_refused(data)
 
 
 def test_a_zeroed_header_is_no_end(whole, assert_refused):

@@ -42,3 +42,29 @@ def _plain(value):
     if isinstance(value, torch.Tensor):
         return value.dtype, value.shape, value.numpy().tobytes()
     return value
+
+
+class Echo(mmload.Adapter):
+    """Serves `echo://` files of one version, which hold their URL and their endpoint."""
+
+    schemes = ("echo",)
+
+    async def stat(self, url):
+        return mmload.Entry(url, 1, "v1")
+
+    async def list(self, url, depth, token):
+        return [], None
+
+    async def read(self, url, start, stop, version):
+        return f"{url} at {self.options.get('endpoint_url')}".encode()
+
+
+class EchoPlugin:
+    @mmload.hookimpl
+    def mmload_adapters(self):
+        return [Echo]
+
+
+def echoes(**options):
+    files = ["echo://bucket/a.bin", "echo://bucket/b.bin"]
+    return mmload.Dataset(files, storage_options=options, plugins=[EchoPlugin()])

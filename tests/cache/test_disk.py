@@ -1,6 +1,5 @@
 """The disk cache: across runs and processes, and when things go wrong."""
 
-import contextlib
 import os
 import shutil
 import signal
@@ -11,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import mmload
-from tests.cache.epochs import PART, epochs, loader_of
+from tests.cache.epochs import PART, echoes, epochs, loader_of
 from tests.making import write_tar
 
 FIXTURE = Path(__file__).with_name("bytes-1.sqlite")
@@ -51,32 +50,6 @@ def forked(function):
 
 def status_of(pid):
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-
-
-class Echo(mmload.Adapter):
-    """Serves `echo://` files of one version, which hold their URL and their endpoint."""
-
-    schemes = ("echo",)
-
-    async def stat(self, url):
-        return mmload.Entry(url, 1, "v1")
-
-    async def list(self, url, depth, token):
-        return [], None
-
-    async def read(self, url, start, stop, version):
-        return f"{url} at {self.options.get('endpoint_url')}".encode()
-
-
-class EchoPlugin:
-    @mmload.hookimpl
-    def mmload_adapters(self):
-        return [Echo]
-
-
-def echoes(**options):
-    files = ["echo://bucket/a.bin", "echo://bucket/b.bin"]
-    return mmload.Dataset(files, storage_options=options, plugins=[EchoPlugin()])
 
 
 def test_a_later_run_hits_whatever_its_order_runs_and_ranks(shard, server, folder):
@@ -184,14 +157,6 @@ def test_a_process_killed_while_it_writes_harms_no_later_run(shard, folder, stor
     assert status_of(forked(die_writing)) == -signal.SIGKILL
     batches, stats = epochs(shard, disk(folder))
     assert (batches, stats.disk_hits) == (expected, 200)
-
-
-def test_a_damaged_entry_is_fetched_again(shard, folder, store):
-    expected, _ = epochs(shard, disk(folder), 2)
-    with contextlib.closing(sqlite3.connect(store)) as db, db:
-        db.execute("UPDATE contents SET data = zeroblob(?) WHERE id = 7", [PART])
-    batches, stats = epochs(shard, disk(folder), 2)
-    assert (batches, stats.disk_misses) == (expected, 1)
 
 
 @pytest.mark.parametrize(

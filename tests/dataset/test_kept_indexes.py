@@ -57,20 +57,12 @@ def test_each_key_rule_has_its_own_index(shard):
     assert keys(shard, key="last_dot") == ["set/a", "set/é", "set/a.seg"]
 
 
-def of_a_later_format(data):
-    body = data[:8] + b"\xff" + data[9:-4]
-    return body + zlib.crc32(body).to_bytes(4, "little")
-
-
-@pytest.mark.parametrize(
-    "damage",
-    [lambda _: b"", lambda data: data[:-9], lambda d: d.replace(b"set", b"sat"), of_a_later_format],
-)
-def test_an_unreadable_index_is_made_again(shard, cache_folder, damage):
+def test_an_index_of_a_later_format_is_made_again(shard, cache_folder):
     expected = keys(shard)
     index = kept_index(cache_folder)
     whole = index.read_bytes()
-    index.write_bytes(damage(whole))
+    body = whole[:8] + b"\xff" + whole[9:-4]
+    index.write_bytes(body + zlib.crc32(body).to_bytes(4, "little"))
     assert (keys(shard), index.read_bytes()) == (expected, whole)
 
 

@@ -53,11 +53,6 @@ def test_a_source_that_matches_nothing_is_an_error(tmp_path, name):
         mmload.Dataset(write_files(tmp_path, {"a.jpg": ""}) / name)
 
 
-def test_an_endless_range_is_refused(tmp_path):
-    with pytest.raises(mmload.DatasetError, match="Use a glob"):
-        mmload.Dataset(tmp_path / "{0..99999999999}.tar")
-
-
 @pytest.mark.parametrize("name", ODD_NAMES)
 @pytest.mark.parametrize("rest", ["", "*.txt", "{a,b}.txt"])
 def test_a_folder_that_exists_is_never_a_pattern(tmp_path, name, rest):

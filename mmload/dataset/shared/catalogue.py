@@ -1,5 +1,6 @@
 """What a shareable index says of each shard, and the bytes that this is stored as."""
 
+import contextlib
 import dataclasses
 import gzip
 import json
@@ -7,6 +8,7 @@ import re
 import struct
 import zlib
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 from mmload.dataset.names import INDEX_PREFIX
@@ -22,6 +24,7 @@ CATALOGUE = INDEX_PREFIX + "catalogue"
 # Stored as this preamble, then a JSON list of the listings in gzip, which has a checksum.
 _PREAMBLE = struct.Struct("<8sI")  # Magic, format version.
 _MAGIC = b"mmloadct"
+_LARGEST = 2**62  # So that the sum of two is still an offset in a file.
 _TABLES = re.compile(re.escape(INDEX_PREFIX) + r"[0-9a-f]{16}\.tables")
 
 
@@ -58,7 +61,9 @@ class Listing:
     def index_from(self, table: bytes | SampleError) -> ShardIndex | None:
         """Return the index in the bytes of `table`, unless they are not those that were written."""
         if isinstance(table, bytes) and digest(table) == self.table_digest:
-            return ShardIndex.from_bytes(table)
+            with contextlib.suppress(ValueError):
+                index = ShardIndex.from_bytes(table)
+                return index if len(index) == self.samples else None
         return None
 
 
@@ -82,7 +87,7 @@ def from_bytes(data: bytes, folder: str) -> list[Listing]:
         return [
             _listing(row, folder) for row in json.loads(gzip.decompress(data[_PREAMBLE.size :]))
         ]
-    except (EOFError, KeyError, OSError, TypeError, ValueError, zlib.error):
+    except (EOFError, KeyError, OSError, RecursionError, TypeError, ValueError, zlib.error):
         raise ValueError("it is damaged") from None
 
 
@@ -90,4 +95,18 @@ def _listing(row: dict[str, Any], folder: str) -> Listing:
     if not _TABLES.fullmatch(row["tables"]):  # A catalogue must not lead to any other file.
         raise ValueError
     row["tables"] = urls.resolve(folder, row["tables"])
-    return Listing(**row)
+    if not _makes_sense(listing := Listing(**row)):
+        raise ValueError
+    return listing
+
+
+def _makes_sense(each: Listing) -> bool:
+    texts = each.name, each.fingerprint, each.method, each.address, each.ends_digest
+    numbers = each.size, each.samples, each.table_start, each.table_size, *chain(*each.ends)
+    return (
+        all(isinstance(text, str) for text in (*texts, each.table_digest))
+        and isinstance(each.version, str | None)
+        and all(type(number) is int and 0 <= number < _LARGEST for number in numbers)
+        and all(start < stop <= each.size for start, stop in each.ends)
+        and each.samples < each.table_size
+    )
