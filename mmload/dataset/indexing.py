@@ -9,6 +9,7 @@ import humanfriendly
 
 from mmload import options
 from mmload.dataset import names
+from mmload.dataset.arrays import release_freed_memory
 from mmload.dataset.bad_shards import log_bad_shard
 from mmload.dataset.discovery import Shards
 from mmload.dataset.scanning import Scanner
@@ -59,6 +60,7 @@ def open_shards(
     _check_limit(storage, unknown, rule, indexing)
     scanned = scanner.each(scanner.index, unknown, skip=indexing.skips)
     indexes |= {s: index for s, index in zip(unknown, scanned, strict=True) if index is not None}
+    release_freed_memory()
 
     skipped = skipped_of(found, [shard for shard in shards if shard in indexes])
     good = [(shard, indexes[shard]) for shard in found.entries if shard in indexes]

@@ -94,18 +94,18 @@ class Scanner:
 
     def _scan(self, shard: Entry) -> ShardIndex:
         try:
-            with self._open(shard) as file:
-                members = iter(self._container(shard)._members(file, self.storage.access.limits))
-                first = [*itertools.islice(members, 1)]
-                data = ShardIndex.of(
-                    itertools.chain(first, members), self.rule, shard.url
-                ).to_bytes()
+            # Made anew once the scan's objects are gone: among them, it would pin their pages.
+            return ShardIndex.from_bytes(self._walk(shard).to_bytes())
         except Error:
             raise
         except Exception as error:
             raise DatasetError(f"{shown(shard.url)}: {error}") from error
-        # Made anew once the scan's objects are gone: among them, it would hold on to their pages.
-        index = ShardIndex.from_bytes(data)
+
+    def _walk(self, shard: Entry) -> ShardIndex:
+        with self._open(shard) as file:
+            members = iter(self._container(shard)._members(file, self.storage.access.limits))
+            first = [*itertools.islice(members, 1)]
+            index = ShardIndex.of(itertools.chain(first, members), self.rule, shard.url)
         if first and not len(index):
             _log.warning("%s has only hidden or unnamed files, so no samples.", shown(shard.url))
         return index
