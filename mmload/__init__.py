@@ -17,6 +17,7 @@ from mmload.plugin.adapter import Adapter, Entry
 from mmload.plugin.container import Container, Member
 from mmload.plugin.decoder import Decoder, MediaInfo, Request
 from mmload.plugin.hooks import hookimpl
+from mmload.plugin.limits import Limits
 from mmload.storage.retry import Retry
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ __all__ = [
     "Image",
     "Key",
     "Label",
+    "Limits",
     "Loader",
     "LogMel",
     "MediaInfo",

@@ -8,7 +8,7 @@ from tests.making import run_script
 PUBLIC = {
     *("Cache", "Dataset", "Loader", "Pipeline", "Stream"),
     *("Array", "Bytes", "Field", "Image", "Key", "Label", "Text", "Valid", "Value"),
-    *("Audio", "LogMel", "Video", "Retry"),
+    *("Audio", "LogMel", "Video", "Retry", "Limits"),
     *("Buckets", "StateError", "mix"),
     *("DataLoader", "prefetch"),
     *("DatasetError", "Error", "SampleError", "StorageError"),

@@ -15,7 +15,7 @@ _log = logging.getLogger("mmload")
 _BLOCK = 512
 _RECORD = 20 * _BLOCK  # Writers pad an archive to a multiple of this, or of a power of two.
 _ZERO_BLOCK = bytes(_BLOCK)
-_MAX_EXTENDED_HEADER = 2**20
+_DEFAULT_LIMITS = mmload.Limits()
 
 _FILE_TYPES = (b"0", b"\0", b"7")
 _HARD_LINK, _SYMBOLIC_LINK, _SPARSE, _CONTINUED = b"1", b"2", b"S", b"M"
@@ -24,15 +24,18 @@ _GNU_NAMES = {b"L": b"path", b"K": b"linkpath"}
 _PAX_TYPES = (b"x", b"X")
 
 
-def scan(file: BinaryIO) -> Iterator[mmload.Member]:
+def scan(file: BinaryIO, limits: mmload.Limits = _DEFAULT_LIMITS) -> Iterator[mmload.Member]:
     """Yield the regular files, and the hard links as members with their targets' bytes."""
     files: dict[str, mmload.Member] = {}
     links_left_out = []
     extended: dict[bytes, bytes] = {}  # What earlier headers said about the next member.
-    position = 0
+    position = extended_size = 0
     while (header := _header_at(file, position)) != _ZERO_BLOCK:
         kind, size = header[156:157], _number(header[124:136], position)
         start = position + _BLOCK
+        if kind in _GNU_NAMES or kind in _PAX_TYPES:
+            extended_size += size
+            limits.check("header_size", extended_size, f"the extended header at byte {position:,}")
         if kind in _GNU_NAMES:
             extended[_GNU_NAMES[kind]] = _until_nul(_extended_data(file, size, position))
         elif kind in _PAX_TYPES:
@@ -51,11 +54,11 @@ def scan(file: BinaryIO) -> Iterator[mmload.Member]:
                 yield files[name]
             elif kind in (_HARD_LINK, _SYMBOLIC_LINK):
                 links_left_out.append(name)
-            extended = {}
+            extended, extended_size = {}, 0
         position = start + -(-size // _BLOCK) * _BLOCK
     if extended:
         raise _damaged(position, "a member is announced, but missing")
-    _check_end(file, position)
+    _check_end(file, position, limits)
     if links_left_out:
         _log.warning(
             "%s: %d links are left out, such as %r. `tar --dereference` packs their files.",
@@ -83,13 +86,14 @@ def _header_at(file: BinaryIO, position: int) -> bytes:
     return header
 
 
-def _check_end(file: BinaryIO, position: int) -> None:
+def _check_end(file: BinaryIO, position: int, limits: mmload.Limits) -> None:
     """Check that the zero block at `position` is the end, and not a hole where members were."""
     zeros = _BLOCK
     while rest := file.read(2**16):
         if rest.count(0) != len(rest):
             raise _damaged(position, "data follows an end marker, as when tars are joined by `cat`")
         zeros += len(rest)
+        limits.check("file_size", zeros - 2 * _RECORD, "the padding at the end")
     padding = zeros - 2 * _BLOCK
     if padding < 0:
         raise _cut_short(position + _BLOCK)
@@ -116,8 +120,6 @@ def _number(field: bytes, position: int) -> int:
 
 
 def _extended_data(file: BinaryIO, size: int, position: int) -> bytes:
-    if size > _MAX_EXTENDED_HEADER:
-        raise _damaged(position, f"an extended header has {size:,} bytes, and 1 MiB is the most")
     if len(data := file.read(size)) < size:
         raise _cut_short(position)
     return data

@@ -26,6 +26,7 @@ from mmload.dataset.views import Mapped, Selection
 from mmload.errors import DatasetError, listed, naming_sample, shown
 from mmload.order.permutation import permute
 from mmload.order.seeds import derive, number_of
+from mmload.plugin.limits import Limits
 from mmload.plugin.registry import Registry
 from mmload.storage import urls
 from mmload.storage.retry import Retry
@@ -43,6 +44,7 @@ class Dataset:
             mappings, such as a Hugging Face data set.
         storage_options: Those of fsspec, for S3, HTTP or another storage.
         retry: How hard to try a remote read.
+        limits: How large a file, a decoded value or a header may be.
         root: For loose files, the folder that keys and classes start below. For rows, what their
             paths are relative to; by default, the manifest's folder or the working directory.
         key: Where the key ends in a file's name: at the `"first_dot"` (the default in shards) or
@@ -66,6 +68,7 @@ class Dataset:
         *,
         storage_options: Mapping[str, Any] | None = None,
         retry: Retry | None = None,
+        limits: Limits | None = None,
         root: urls.PathLike | None = None,
         key: str | None = None,
         index: urls.PathLike | None = None,
@@ -74,7 +77,8 @@ class Dataset:
         encoding: str | None = None,
         plugins: Iterable[object] = (),
     ) -> None:
-        self._storage = Storage(Registry(plugins), checked_access(storage_options, retry))
+        access = checked_access(storage_options, retry, limits)
+        self._storage = Storage(Registry(plugins, access.limits), access)
         root = None if root is None else urls.normalized(root)
         indexing = Indexing.checked(index, scan_limit, on_bad_shard)
         with self._storage.briefly() as storage:

@@ -1,21 +1,22 @@
 """Routes a part's bytes to the decoder that takes them."""
 
-import gzip
 import io
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from mmload.dataset.manifests.nesting import check_nesting
+from mmload.dataset.manifests.unzipping import unzipped
 from mmload.dataset.table import find_part
 from mmload.errors import Error, SampleError, listed, missing_extra
 from mmload.fields.selection import Part
 from mmload.plugin.decoder import Decoder, MediaInfo, Request
 from mmload.plugin.extensions import extension_of
+from mmload.plugin.limits import Limits
 from mmload.plugin.registry import Registry
 
 ABSENT: Any = object()
 
 _UNPROBED = MediaInfo()
-_MOST_UNZIPPED = 2**30
 _FROM_EXTRAS = ("av", "soundfile")  # The "audio" and "video" decoders import these at first use.
 
 
@@ -38,7 +39,8 @@ class Decoding:
     ) -> None:
         self.part = part
         self._plan = plan
-        self._willing = _willing_decoders(part, modality, registry)
+        self._limits = part.limits or registry.limits
+        self._willing = _willing_decoders(part, modality, registry, self._limits)
         self._ask_next()
 
     def result(self) -> Any:
@@ -52,10 +54,11 @@ class Decoding:
     def _ask_next(self) -> None:
         self.decoder, self._data, info = next(self._willing)
         self.request = self._plan(info)
+        object.__setattr__(self.request, "limits", self._limits)  # It is new, and not yet shared.
 
 
 def _willing_decoders(
-    part: Part, modality: str, registry: Registry
+    part: Part, modality: str, registry: Registry, limits: Limits
 ) -> Iterator[tuple[Decoder, bytes, MediaInfo]]:
     data, name = part.content, part.extension.lower()
     if not isinstance(data, bytes):
@@ -65,8 +68,10 @@ def _willing_decoders(
     if not data and modality != "text":
         raise SampleError(f"{part.name!r} is empty.")
     if name.endswith(".gz"):
-        data, name = attempt("gzip", part, _unzipped, data), name.removesuffix(".gz")
+        data, name = attempt("gzip", part, _unzipped, data, limits), name.removesuffix(".gz")
     for decoder in registry.decoders_for(modality, extension_of(name), data):
+        if decoder.name == "json":
+            check_nesting(data, limits, "the JSON")
         info = attempt(decoder.name, part, decoder.probe, data) if decoder.probe else _UNPROBED
         if isinstance(info, MediaInfo):
             yield decoder, data, info
@@ -129,11 +134,8 @@ def attempt(decoder: str, part: Part, function: Callable[..., Any], *arguments: 
         raise SampleError(f"{part.name!r} cannot be decoded ({decoder}): {reason}.") from error
 
 
-def _unzipped(data: bytes) -> bytes:
-    pieces = []
-    with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
-        while piece := file.read(2**20):
-            pieces.append(piece)
-            if len(pieces) * 2**20 > _MOST_UNZIPPED:
-                raise ValueError("it unpacks to more than 1 GiB")
-    return b"".join(pieces)
+def _unzipped(data: bytes, limits: Limits) -> bytes:
+    def check(size: int) -> None:
+        limits.check("file_size", size, "the unpacked file")
+
+    return b"".join(unzipped(lambda: io.BytesIO(data), check))

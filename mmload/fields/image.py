@@ -143,6 +143,7 @@ class Image(BaseField):
             part = part._replace(content=file, extension="tiff")
         decoding = Decoding(part, "image", context.registry, self._request)
         info, reduction = decoding.request.info, decoding.request.reduction
+        decoding.request.limits.check("decoded_size", 3 * info.height * info.width, "the picture")
         size = info.height // reduction, info.width // reduction
         view = self._geometry.view(*size, Draws(context.seed)) if all(size) else None
         return _Plan(part.name, decoding.result, size, view, part.cache_key)

@@ -15,9 +15,11 @@ from mmload.fields.resampling import Resampler, mixed
 from mmload.fields.selection import Part
 from mmload.fields.stacking import NDArray
 from mmload.plugin.decoder import MediaInfo, Request
+from mmload.plugin.limits import DEFAULT_LIMITS, Limits
 
 _HIGHEST_RATE = 4_000_000
 _MOST_CHANNELS = 1024
+_SAMPLE_SIZE = 4
 
 
 class Wanted(NamedTuple):
@@ -27,6 +29,7 @@ class Wanted(NamedTuple):
     rate: int | None
     channels: int | None
     max_samples: int
+    limits: Limits = DEFAULT_LIMITS
 
     def check_size(self, frames: int, channels: int) -> None:
         if frames * channels > self.max_samples:
@@ -34,6 +37,7 @@ class Wanted(NamedTuple):
                 f"it needs more than max_samples={self.max_samples:_} samples, over all channels. "
                 "Load a part of it with duration= or length=, or raise that limit."
             )
+        self.limits.check("decoded_size", _SAMPLE_SIZE * frames * channels, "the sound")
 
 
 class _Decoded(NamedTuple):
@@ -58,7 +62,7 @@ class Recording:
         self.cache_key = part.cache_key
         self._part = part
         self._context = context
-        self._wanted = wanted
+        self._wanted = wanted._replace(limits=part.limits or context.registry.limits)
         self._trusts_length = True
         self._decoding = None if _is_decoded(part.content) else self._probe()
 
@@ -154,7 +158,7 @@ class Recording:
 
 
 def _window(info: MediaInfo, wanted: Wanted, context: Context) -> tuple[int, int | None]:
-    """Return the stored samples to ask for: never many more than `max_samples`."""
+    """Return the stored samples to ask for: never many more than the limits allow."""
     if not info.rate:
         return 0, None
     _check_header(info.rate, info.channels)
@@ -168,7 +172,8 @@ def _window(info: MediaInfo, wanted: Wanted, context: Context) -> tuple[int, int
     if info.frames is not None:
         wanted.check_size(min(high or info.frames, info.frames) - low, channels)
         return low, high
-    too_many = low + wanted.max_samples // channels + 1
+    most = min(wanted.max_samples, wanted.limits.decoded_size // _SAMPLE_SIZE)
+    too_many = low + most // channels + 1
     return low, min(high or too_many, too_many)
 
 

@@ -9,6 +9,7 @@ from mmload.dataset.cells import Cell
 from mmload.dataset.table import FolderLabel, Record, find_part
 from mmload.errors import DatasetError, SampleError, listed, shown
 from mmload.plugin.extensions import extension_of
+from mmload.plugin.limits import Limits
 from mmload.plugin.registry import Registry
 from mmload.storage import urls
 from mmload.storage.merging import Location
@@ -22,6 +23,7 @@ class Part(NamedTuple):
         json_paths: If the value lies inside JSON, the paths to try.
         url: The file that it comes from, for messages.
         cache_key: Set if the memory cache wants the part once it is decoded.
+        limits: Its own data set's, in a mix of several.
     """
 
     name: str
@@ -30,6 +32,7 @@ class Part(NamedTuple):
     json_paths: tuple[str, ...] = ()
     url: str | None = None
     cache_key: Hashable = None
+    limits: Limits | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -72,6 +75,12 @@ class Selector:
             parts += [
                 self._part(name, each, json_paths, record) for each in (cell if is_list else [cell])
             ]
+        limits = registry.limits
+        if record.access and (own := record.access.limits) is not limits:
+            parts, limits = [part._replace(limits=own) for part in parts], own
+        for part in parts:  # A member's size is known, so it is refused before it is fetched.
+            if isinstance(at := part.content, Location) and at.stop:
+                limits.check("file_size", at.stop - at.start, "the member")
         return parts
 
     def _named(self, source: str, parts: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:

@@ -21,6 +21,7 @@ from mmload.fields.selection import Part
 from mmload.fields.stacking import Layout, NDArray, as_list, as_tensor, stack
 from mmload.order.seeds import Draws, derive
 from mmload.plugin.decoder import MediaInfo
+from mmload.plugin.limits import Limits
 
 _AXES = (0, 3, 1, 2)  # From (T, H, W, C) in memory to the user's (T, C, H, W).
 _MOST_KEPT = 2**26  # Bytes of frames at their full size. Past it, the cache gets the file instead.
@@ -48,6 +49,7 @@ class _Pending(NamedTuple):
     footage: Footage | _Held
     context: Context
     cache_key: Hashable
+    limits: Limits
 
 
 class Video(BaseField):
@@ -112,6 +114,7 @@ class Video(BaseField):
             None if max_pixels is None else options.positive("max_pixels", max_pixels)
         )
         self._normalizer = colour.Normalizer("RGB", normalize, dtype)
+        self._value_size = (self._normalizer.dtype or torch.uint8).itemsize
 
     def _inputs(self) -> Mapping[str, BaseField]:
         return self._segment.inputs
@@ -135,7 +138,7 @@ class Video(BaseField):
             footage = Footage(part, context.registry, choose)
         context.notes[context.name] = footage.clip.window
         context.notes[f"{context.name}.origin"] = footage.info.start
-        return _Pending(footage, context, part.cache_key)
+        return _Pending(footage, context, part.cache_key, part.limits or context.registry.limits)
 
     def _for_transform(self, value: _Pending) -> Any:
         return as_tensor(self._render(value, None))
@@ -200,6 +203,10 @@ class Video(BaseField):
         aspect = pending.footage.info.pixel_aspect
         view = self._geometry.displayed_view(height, width, aspect, Draws(pending.context.seed))
         self._check_size(view.window.height, view.window.width)  # The aspect may be absurd.
+        count = len(pending.footage.clip.numbers)
+        nbytes = count * view.window.height * view.window.width * 3 * self._value_size
+        subject = f"the clip of {count:,} frames, which frames= and size= can shrink,"
+        pending.limits.check("decoded_size", nbytes, subject)
         return view if self._interpolation == "nearest" else trimmed(view)
 
     def _check_size(self, height: int, width: int) -> None:

@@ -4,6 +4,8 @@ import abc
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
+from mmload.plugin.limits import DEFAULT_LIMITS, Limits
+
 
 class Entry(NamedTuple):
     """A file or folder in storage.
@@ -47,6 +49,10 @@ class Adapter(abc.ABC):
     #: Set for storage that is best read by plain calls on threads, as a disk is. mmload then uses
     #: `read_blocking`, many reads to a thread at a time, which costs far less than a task for each.
     blocking: ClassVar[bool] = False
+
+    #: The data set's, set once the adapter is made. One that is about to hold a whole file calls
+    #: `limits.check("file_size", size, "the file")` first.
+    limits: Limits = DEFAULT_LIMITS
 
     def __init__(self, scheme: str, options: Mapping[str, Any]) -> None:
         """Keep the data set's `storage_options`. Connect later, in the async methods."""

@@ -1,10 +1,13 @@
 """What an archive format provides."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import BinaryIO, NamedTuple
 
+from mmload.errors import SampleError
+from mmload.plugin.decoder import takes_second
 from mmload.plugin.extensions import normalized
+from mmload.plugin.limits import Limits
 
 
 class Member(NamedTuple):
@@ -30,14 +33,26 @@ class Container:
         extensions: Files with these are shards of this format.
         scan: `scan(file)` yields the members of a seekable binary file, on a worker thread. It
             must raise if the archive is cut short or damaged, which makes a `DatasetError`.
-            `file.name` is the shard's place, for log messages.
+            `file.name` is the shard's place, for log messages. `scan(file, limits)` also gets the
+            data set's `Limits`.
     """
 
     name: str
     extensions: Sequence[str]
-    scan: Callable[[BinaryIO], Iterable[Member]]
+    scan: Callable[..., Iterable[Member]]
 
     def __post_init__(self) -> None:
         if not callable(self.scan):
             raise TypeError(f"Container {self.name!r}: scan must be callable.")
         object.__setattr__(self, "extensions", normalized(self.extensions))
+
+    def _members(self, file: BinaryIO, limits: Limits) -> Iterator[Member]:
+        """Scan a shard. Whatever is over a limit here is the whole shard's fault."""
+        try:
+            takes_limits = takes_second(self.scan, "limits")
+            for member in self.scan(file, limits) if takes_limits else self.scan(file):
+                if len(member.name) > limits.name_length:
+                    limits.check("name_length", len(member.name), f"the name {member.name[:40]!r}")
+                yield member
+        except SampleError as error:
+            raise ValueError(error.args[0]) from error

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from mmload.plugin.extensions import normalized
+from mmload.plugin.limits import DEFAULT_LIMITS, Limits
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, slots=True)
@@ -56,6 +57,7 @@ class Request:
         frames: The numbers of the video frames wanted: rising, and each once. `None` is all.
         window: The first sound sample wanted, and the one to stop before or `None`. The result may
             end sooner if the sound does.
+        limits: The data set's. A decoder whose output can far exceed its input checks them.
     """
 
     info: MediaInfo = MediaInfo()
@@ -65,6 +67,7 @@ class Request:
     exif: bool = True
     frames: Sequence[int] | None = None
     window: tuple[int, int | None] = (0, None)
+    limits: Limits = DEFAULT_LIMITS
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -114,7 +117,7 @@ class Decoder:
             )
         object.__setattr__(self, "magic", magic)
         object.__setattr__(self, "extensions", normalized(self.extensions))
-        object.__setattr__(self, "_takes_request", _takes_request(self.decode))
+        object.__setattr__(self, "_takes_request", takes_second(self.decode, "request"))
 
 
 def _can_take(function: Any, arguments: int) -> bool:
@@ -127,10 +130,11 @@ def _can_take(function: Any, arguments: int) -> bool:
     return not inspect.iscoroutinefunction(function)
 
 
-def _takes_request(decode: Callable[..., Any]) -> bool:
+def takes_second(function: Callable[..., Any], name: str) -> bool:
+    """Tell whether a function has a second parameter that is required, or has this name."""
     try:
-        _, second, *_ = inspect.signature(decode).parameters.values()
+        _, second, *_ = inspect.signature(function).parameters.values()
     except ValueError:  # It has one parameter, or is a native function without a signature.
         return False
     required = second.default is second.empty and second.kind <= second.POSITIONAL_OR_KEYWORD
-    return required or second.name == "request"
+    return required or second.name == name

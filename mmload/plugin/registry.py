@@ -13,6 +13,7 @@ from mmload.errors import Error
 from mmload.plugin.adapter import Adapter
 from mmload.plugin.container import Container
 from mmload.plugin.decoder import Decoder
+from mmload.plugin.limits import DEFAULT_LIMITS, Limits
 from mmload.plugin.validation import HOOKS, provided_by
 
 
@@ -49,9 +50,13 @@ class Registry:
     """The installed plugins, and those given as `plugins=`. It is read-only, so thread-safe.
 
     Third-party plugins go before built-in ones, and ties break by name.
+
+    Attributes:
+        limits: What the plugins work under.
     """
 
-    def __init__(self, plugins: Iterable[object] = ()) -> None:
+    def __init__(self, plugins: Iterable[object] = (), limits: Limits = DEFAULT_LIMITS) -> None:
+        self.limits = limits
         if isinstance(plugins, str) or not isinstance(plugins, Iterable):
             raise TypeError(f"plugins={plugins!r} must be a list of modules or objects with hooks.")
         self.plugins = tuple({id(plugin): plugin for plugin in plugins}.values())
@@ -69,7 +74,7 @@ class Registry:
 
     def __reduce__(self) -> tuple[Any, ...]:
         plugins = [_sendable(p) if inspect.ismodule(p) else p for p in self.plugins]
-        return Registry, (plugins,)
+        return Registry, (plugins, self.limits)
 
     def _add(self, item: Any) -> None:
         if isinstance(item, Decoder):

@@ -3,7 +3,7 @@
 import io
 from typing import Any, BinaryIO
 
-from mmload.errors import Error, StorageError, shown
+from mmload.errors import DatasetError, Error, SampleError, StorageError, shown
 from mmload.plugin.adapter import Entry
 from mmload.storage import urls
 from mmload.storage.merging import Location
@@ -20,7 +20,10 @@ def open_file(storage: Storage, entry: Entry) -> BinaryIO:
     One of unknown size is fetched whole, and so is a manifest on a server without ranges.
     """
     if entry.size is None:
-        file = io.BytesIO(storage.read_now(Location(entry.url, version=entry.version)))
+        try:
+            file = io.BytesIO(storage.read_now(Location(entry.url, version=entry.version)))
+        except SampleError as error:
+            raise DatasetError(str(error)) from error
         file.name = shown(entry.url)
         return io.BufferedReader(file)
     buffer = _LOCAL_BUFFER if storage.is_local(entry.url) else _REMOTE_BUFFER
@@ -52,8 +55,7 @@ class _RangedFile(StoredFile):
     _whole: bytes | None = None
 
     def readall(self) -> bytes:
-        location = Location(self._entry.url, self._position, None, self._entry.version)
-        data = self._storage.read_now(location) if self._position < self._size else b""
+        data = self._range(self._position, self._size) if self._position < self._size else b""
         self._position += len(data)
         return data
 

@@ -1,5 +1,6 @@
 """Requests to remote storage, and whose fault it is when they fail."""
 
+import asyncio
 import contextlib
 import io
 from collections.abc import AsyncGenerator
@@ -11,6 +12,8 @@ from mmload.storage.retry import Attempts, Gate, Retry, is_outage
 
 REQUESTS_AT_ONCE = 64
 _WITNESSES = 3
+_UNASKED = 2**25  # Past so many bytes of a file, a request for its size costs next to nothing.
+_SECONDS_TO_ASK = 2
 
 
 class Remote:
@@ -36,8 +39,9 @@ class Remote:
         host = _host(location.url)
         patient = not location.from_row or host in self._witnesses or host in self._homes
         try:
-            pieces = self.attempts(location.url, patient=patient).pieces(location)
-            data = b"".join([piece async for piece in pieces])
+            data = await self._body(location, patient)
+        except SampleError as error:
+            return refused(location.url, error)
         except OSError as error:
             is_missing = isinstance(error, FileNotFoundError) and location.may_be_missing
             may_be_dead_link = location.from_row and not is_outage(error)
@@ -63,6 +67,27 @@ class Remote:
     async def close(self) -> None:
         await self.adapter.close()
 
+    async def _body(self, location: Location, patient: bool) -> bytes:
+        """Gather the bytes. A range's size is known, and checked by whoever asks for it."""
+        pieces = self.attempts(location.url, patient=patient).pieces(location)
+        if location.stop is not None:
+            return b"".join([piece async for piece in pieces])
+        body, size, stated = [], 0, None
+        async with contextlib.aclosing(pieces):
+            async for piece in pieces:
+                body.append(piece)
+                if (size := size + len(piece)) > _UNASKED and stated is None:
+                    stated = await self._stated_size(location.url)
+                self.adapter.limits.check("file_size", max(size, stated or 0), "the file")
+        return b"".join(body)
+
+    async def _stated_size(self, url: str) -> int:
+        """Ask once, and without taking a turn, since the transfer that asks holds one."""
+        with contextlib.suppress(Exception):
+            async with asyncio.timeout(_SECONDS_TO_ASK):
+                return (await self.adapter.stat(url)).size or 0
+        return 0
+
     async def _is_down(self, host: str) -> bool:
         """Other hosts may speak for one that only rows name, but not for the user's own."""
         if host in self._homes:
@@ -79,6 +104,11 @@ class Remote:
     async def _first_piece(self, url: str) -> None:
         async with contextlib.aclosing(self.attempts(url).pieces(Location(url))) as pieces:
             await anext(pieces, None)
+
+
+def refused(url: str, error: SampleError) -> SampleError:
+    """Return a limit's error with its place, and without the frames that hold the bytes so far."""
+    return SampleError(error.args[0], url=shown(url))
 
 
 def unreadable(url: str, error: OSError) -> SampleError:

@@ -10,13 +10,14 @@ from typing import Any
 from mmload.errors import DatasetError, SampleError, missing_extra, shown
 from mmload.pipeline.scheduler import Scheduler
 from mmload.plugin.adapter import Entry
+from mmload.plugin.limits import DEFAULT_LIMITS, Limits
 from mmload.plugin.registry import Registry
 from mmload.storage import urls
 from mmload.storage.merging import Location, merge, shared_out
-from mmload.storage.remote import Remote, failed, unreadable
+from mmload.storage.remote import Remote, failed, refused, unreadable
 from mmload.storage.retry import Retry
 
-# A file that is not there may be one bad sample, so that error is a result for the caller.
+# A missing or oversized file may be one bad sample, so that error is a result for the caller.
 Fetched = dict[Location, bytes | SampleError]
 
 _TWINS = {"http": "https", "https": "http", "s3": "s3a", "s3a": "s3"}
@@ -28,6 +29,7 @@ class Access:
 
     options: Mapping[str, Any] = dataclasses.field(repr=False)
     retry: Retry
+    limits: Limits = DEFAULT_LIMITS
     #: A file that has come from each host that the user named. It tells an outage from a dead link.
     homes: dict[str, str] = dataclasses.field(default_factory=dict, repr=False)
 
@@ -40,12 +42,16 @@ class Access:
         return plain | dict(self.options[own[0]]) if own else plain
 
 
-def checked_access(options: Mapping[str, Any] | None, retry: Retry | None) -> Access:
+def checked_access(
+    options: Mapping[str, Any] | None, retry: Retry | None, limits: Limits | None = None
+) -> Access:
+    if not isinstance(limits, Limits | None):
+        raise TypeError(f"limits={limits!r} must be mmload.Limits, as in Limits(file_size='8GB').")
     if not isinstance(retry, Retry | None):
         raise TypeError(f"retry={retry!r} must be an mmload.Retry, as in Retry(attempts=8).")
     if not isinstance(options, Mapping | None):  # The value may be a secret.
         raise TypeError(f"storage_options must be a dict, not a {type(options).__name__}.")
-    return Access(dict(options or {}), retry or Retry())
+    return Access(dict(options or {}), retry or Retry(), limits or DEFAULT_LIMITS)
 
 
 class Storage:
@@ -142,9 +148,14 @@ class Storage:
 
     def _read_local(self, read: Location) -> bytes | SampleError:
         try:
-            data = self._remote(read.url, read.access).adapter.read_blocking(*read[:4])
-            if read.stop is not None and len(data) != read.stop - read.start:
+            adapter = self._remote(read.url, read.access).adapter
+            data = adapter.read_blocking(*read[:4])
+            if read.stop is None:
+                adapter.limits.check("file_size", len(data), "the file")
+            elif len(data) != read.stop - read.start:
                 raise OSError(f"got {len(data):,} bytes for a range of {read.stop - read.start:,}")
+        except SampleError as error:
+            return refused(read.url, error)
         except OSError as error:
             if read.may_be_missing and isinstance(error, FileNotFoundError):
                 return unreadable(read.url, error)
@@ -159,11 +170,13 @@ class Storage:
             if kind is None:
                 raise DatasetError(f"No adapter reads {scheme}:// URLs. A plugin can add one.")
             try:
-                return Remote(kind(scheme, access.options_for(scheme)), access.retry, access.homes)
+                adapter = kind(scheme, access.options_for(scheme))
             except ImportError as error:
                 if error.name != "s3fs":
                     raise
                 raise missing_extra(error, "s3") from error
+            adapter.limits = access.limits
+            return Remote(adapter, access.retry, access.homes)
 
         return self.scheduler.resource((scheme, access), connect)
 

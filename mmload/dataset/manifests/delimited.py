@@ -1,7 +1,6 @@
 """CSV and TSV."""
 
 import array
-import csv
 import io
 import itertools
 import re
@@ -10,7 +9,7 @@ import numpy as np
 
 from mmload.dataset.arrays import Integers, narrowed
 from mmload.dataset.cells import Cell, DecimalCommaCell, SemicolonCell
-from mmload.dataset.manifests.header import Header, find_header
+from mmload.dataset.manifests.header import Header, csv, find_header
 from mmload.dataset.manifests.rows import Rows
 from mmload.dataset.manifests.text import malformed
 from mmload.dataset.table import digest

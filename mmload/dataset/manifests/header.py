@@ -2,8 +2,8 @@
 
 import collections
 import contextlib
-import csv
 import dataclasses
+import importlib.util
 import io
 import itertools
 import logging
@@ -22,7 +22,19 @@ _log = logging.getLogger("mmload")
 _DELIMITERS = ",;\t|"
 _EXCEL_HINT = re.compile(r'\s*"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
 _LINES_JUDGED = 200
-_LONGEST_CELL = 2**26
+
+
+def _own_csv() -> Any:
+    """Load a second instance of csv's parser, whose limit on a cell is not the user's program's."""
+    spec = importlib.util.find_spec("_csv")
+    assert spec and spec.loader
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(2**31 - 1)  # `manifest_size` bounds a cell.
+    return module
+
+
+csv = _own_csv()
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -34,8 +46,6 @@ class Dialect:
     spaced: bool = False
 
     def reader(self, lines: Iterable[str], strict: bool = True) -> Any:
-        if csv.field_size_limit() < _LONGEST_CELL:  # The limit is the process's, so never lower it.
-            csv.field_size_limit(_LONGEST_CELL)
         return csv.reader(
             lines,
             delimiter=self.delimiter,

@@ -8,10 +8,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mmload.dataset.arrays import narrowed
+from mmload.dataset.manifests.nesting import check_nesting
 from mmload.dataset.manifests.rows import Rows
 from mmload.dataset.manifests.text import malformed
 from mmload.dataset.table import digest
-from mmload.errors import DatasetError, listed, shown
+from mmload.errors import DatasetError, SampleError, listed, shown
+from mmload.plugin.limits import Limits
 
 _SPACE = re.compile(r"[ \t\n]*")
 _AFTER_ITEM = re.compile(r"[ \t\n]*(,?)[ \t\n]*")
@@ -32,9 +34,9 @@ class JsonRows(Rows):
     content decides, since many tools save JSON Lines as `.json`.
     """
 
-    def __init__(self, text: bytes, url: str, is_lines: bool) -> None:
+    def __init__(self, text: bytes, url: str, limits: Limits, is_lines: bool) -> None:
         self._text = text
-        self._bounds = narrowed(np.frombuffer(_Scan(text, url).rows(is_lines), np.int64))
+        self._bounds = narrowed(np.frombuffer(_Scan(text, url, limits).rows(is_lines), np.int64))
 
     def __len__(self) -> int:
         return len(self._bounds) // 2
@@ -51,10 +53,12 @@ class JsonRows(Rows):
 class _Scan:
     """Walks the outer levels of a document, so that only one row at a time becomes objects."""
 
-    def __init__(self, text: bytes, url: str) -> None:
+    def __init__(self, text: bytes, url: str, limits: Limits) -> None:
         # JSON's syntax is ASCII, so this changes no structure, and makes positions those of bytes.
         self._text = text.decode("latin-1")
+        self._bytes = text
         self._url = url
+        self._limits = limits
         self._at = 0
 
     def rows(self, is_lines: bool) -> Bounds:
@@ -81,12 +85,15 @@ class _Scan:
     def _objects(self, in_list: bool) -> Bounds:
         bounds, text, at = array.array("q"), self._text, self._at
         decode, after_item = _DECODER.raw_decode, _AFTER_ITEM.match
+        shallow = 2 * self._limits.json_depth  # So few bytes cannot be nested too deeply.
         try:
             while at < len(text) and not (in_list and text[at] == "]"):
                 row, stop = decode(text, at)
                 if type(row) is not dict:
                     self._at = at
                     raise self._no_object(row, is_first=not bounds)
+                if stop - at > shallow:
+                    self._check_nesting(at, stop)
                 bounds.append(at)
                 bounds.append(stop)
                 gap = after_item(text, stop)
@@ -149,11 +156,20 @@ class _Scan:
             self._at = getattr(error, "pos", self._at)
             raise self._invalid(error) from error
 
+    def _check_nesting(self, start: int, stop: int | None) -> None:
+        try:
+            check_nesting(self._bytes[start:stop], self._limits, "the row")
+        except SampleError as error:
+            self._at = start
+            raise self._fault(str(error)) from error
+
     def _no_object(self, row: Any, is_first: bool) -> DatasetError:
         problem = f'a row must be an object, as in {{"path": "a.jpg"}}, not a {type(row).__name__}.'
         return NoRowsError(*self._fault(problem).args) if is_first else self._fault(problem)
 
     def _invalid(self, error: Exception) -> DatasetError:
+        if isinstance(error, RecursionError):
+            self._check_nesting(self._at, None)
         reason = str(getattr(error, "msg", error)).removesuffix(" at")
         found = self._text[self._at : self._at + 40].partition("\n")[0].partition("?")[0]
         near = shown(found.encode("latin-1").decode(errors="replace"))

@@ -14,6 +14,7 @@ from typing import Any
 
 from mmload.dataset.manifests import unpacked
 from mmload.dataset.manifests.rows import Rows
+from mmload.dataset.manifests.text import check_size
 from mmload.dataset.table import digest
 from mmload.errors import DatasetError, needing_extra, shown
 from mmload.plugin.adapter import Entry
@@ -81,6 +82,8 @@ class ParquetRows(Rows):
         with self._lock:
             if column not in self._small_columns:
                 with self._storage.briefly() as storage, self._reading(storage) as file:
+                    groups = [file.metadata.row_group(n) for n in range(file.num_row_groups)]
+                    check_size(storage, self._entry, _size(column, groups), f"column {column!r}")
                     self._small_columns[column] = file.read([column], use_threads=False)[column]
             return self._small_columns[column]
 

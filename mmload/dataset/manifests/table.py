@@ -75,4 +75,4 @@ def read(storage: Storage, entry: Entry, encoding: str | None) -> Rows:
     text = read_text(storage, entry, encoding)
     if format in ("CSV", "TSV"):
         return DelimitedRows(text, entry.url, format == "TSV", storage.registry)
-    return JsonRows(text, entry.url, is_lines=format == "JSON Lines")
+    return JsonRows(text, entry.url, storage.access.limits, is_lines=format == "JSON Lines")

@@ -1,12 +1,16 @@
 """The text of a manifest, in the one form that its readers work on."""
 
 import codecs
+import functools
 import gzip
 import io
+import itertools
 import zlib
+from collections.abc import Iterator
 
 from mmload.dataset.manifests.formats import is_gzipped
-from mmload.errors import DatasetError, shown
+from mmload.dataset.manifests.unzipping import unzipped
+from mmload.errors import DatasetError, SampleError, shown
 from mmload.plugin.adapter import Entry
 from mmload.storage.file import open_file
 from mmload.storage.storage import Storage
@@ -26,18 +30,13 @@ def read_text(storage: Storage, entry: Entry, encoding: str | None) -> bytes:
 
     It stays bytes, because one emoji would make a `str` of the whole file four times as large.
     """
-    file = open_file(storage, entry)
-    read = gzip.GzipFile(fileobj=file).read if is_gzipped(entry.url) else file.read
     encoding = encoding or "utf-8"
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
     text = io.BytesIO()
     try:
-        while True:
-            piece = read(_PIECE)
+        for piece in itertools.chain(_pieces(storage, entry), [b""]):
             decoded = decoder.decode(piece, final=not piece)
             text.write((decoded if text.tell() else decoded.lstrip("\ufeff")).encode())
-            if not piece:
-                break
     except UnicodeError as error:
         before = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
         line = text.getvalue().count(b"\n") + before.count(b"\n") + 1
@@ -49,6 +48,25 @@ def read_text(storage: Storage, entry: Entry, encoding: str | None) -> bytes:
     if b"\0" in (result := text.getvalue())[:4]:  # UTF-16 without a BOM is valid UTF-8.
         raise _wrong_encoding(entry.url, 1, encoding)
     return result
+
+
+def check_size(storage: Storage, entry: Entry, size: int, subject: str = "the manifest") -> None:
+    try:
+        storage.access.limits.check("manifest_size", size, subject)
+    except SampleError as error:
+        raise DatasetError(f"{shown(entry.url)}: {error}") from error
+
+
+def _pieces(storage: Storage, entry: Entry) -> Iterator[bytes]:
+    check = functools.partial(check_size, storage, entry)
+    check(entry.size or 0)
+    if is_gzipped(entry.url):
+        yield from unzipped(lambda: open_file(storage, entry), check)
+        return
+    file = open_file(storage, entry)
+    while piece := file.read(_PIECE):
+        check(file.tell())
+        yield piece
 
 
 def malformed(url: str, line: int, problem: str) -> DatasetError:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from mmload.dataset import names
+from mmload.dataset.manifests.formats import format_of
 from mmload.errors import DatasetError, listed, shown
 from mmload.plugin.adapter import Entry
 from mmload.plugin.container import Container
@@ -40,6 +41,11 @@ async def find_shards(storage: Storage, sources: Sequence[str]) -> tuple[list[En
             raise DatasetError(
                 f"The source mixes shards, such as {shown(named[0])}, with other files: "
                 f"{listed(others, 3)}. Name the shards only, as in 'folder/*.tar.gz'."
+            )
+        if manifest := next((file.url for file in found if format_of(file.url)), None):
+            raise DatasetError(
+                f"{shown(manifest)} is a manifest, and a Stream reads shards. Read it with "
+                "mmload.Dataset, or give Stream an iterable of its rows as dicts."
             )
         shards += found
     entries = await patterns.for_each(lambda shard: _described(storage, shard), shards)

@@ -3,7 +3,7 @@
 import logging
 from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO, cast
+from typing import BinaryIO, NamedTuple, cast
 
 from mmload.dataset import names
 from mmload.dataset.shard_index import belongs_to_a_sample
@@ -11,6 +11,7 @@ from mmload.dataset.stream.forward_file import ForwardFile
 from mmload.dataset.stream.item import Item
 from mmload.dataset.table import Record
 from mmload.plugin.container import Container, Member
+from mmload.plugin.limits import Limits
 
 _log = logging.getLogger("mmload")
 
@@ -19,11 +20,29 @@ _COST_OF_KEEPING = 256  # So that empty members count too.
 _SAMPLES_HELD_BACK, _BYTES_HELD_BACK = 256, 2**23
 
 
+class Bounds(NamedTuple):
+    """A stream holds all of a sample's members, wanted or not, so they count together."""
+
+    limits: Limits
+    max_sample_size: int | None
+
+    def check(self, size: int, member: Member) -> None:
+        if size <= (self.max_sample_size or self.limits.file_size):
+            return
+        subject = f"with {member.name!r}, its sample"
+        if not self.max_sample_size:
+            self.limits.check("file_size", size, subject)
+        raise ValueError(
+            f"{subject} has {size:,} bytes, which is past "
+            f"max_sample_size={self.max_sample_size:,}. If that is no damage, raise the option."
+        )
+
+
 def items_in(
-    file: ForwardFile, container: Container, rule: names.KeyRule, url: str, largest: int
+    file: ForwardFile, container: Container, rule: names.KeyRule, url: str, bounds: Bounds
 ) -> Iterator[Item]:
-    """Yield a shard's samples, of up to `largest` bytes. Raise if it is unfit to be streamed."""
-    samples = _samples(file, container.scan(cast(BinaryIO, file)), rule, largest)
+    """Yield a shard's samples. Raise if it is unfit to be streamed."""
+    samples = _samples(file, container._members(cast(BinaryIO, file), bounds.limits), rule, bounds)
     return _held_back(
         Item(Record(key, parts, url, holds_files=True), number, sum(map(len, parts.values())))
         for number, (key, parts) in enumerate(samples)
@@ -45,7 +64,7 @@ def _held_back(items: Iterable[Item]) -> Iterator[Item]:
 
 
 def _samples(
-    file: ForwardFile, members: Iterable[Member], rule: names.KeyRule, largest: int
+    file: ForwardFile, members: Iterable[Member], rule: names.KeyRule, bounds: Bounds
 ) -> Iterator[tuple[str, dict[str, bytes]]]:
     contents = _Contents(file)
     seen: set[str] = set()
@@ -54,6 +73,7 @@ def _samples(
     for member in members:
         own_key, part = names.split_name(member.name, rule)
         if not (belongs := belongs_to_a_sample(member.name)) or not part:
+            bounds.check(member.size, member)  # Even to pass over it, it must be unpacked.
             unnamed += belongs
             left_out = member.name if belongs or not unnamed else left_out
             continue
@@ -73,11 +93,7 @@ def _samples(
                 f"{member.name!r} occurs twice, in this or another letter case, so sample {key!r} "
                 f"has two parts {part!r}. Remove or rename one."
             )
-        if (size := size + member.size) > largest:
-            raise ValueError(
-                f"with {member.name!r}, sample {key!r} has {size:,} bytes, which is past "
-                f"max_sample_size={largest:,}. If that is no damage, raise the option."
-            )
+        bounds.check(size := size + member.size, member)
         parts[part] = contents.of(member)
     if parts:
         yield key, parts

@@ -11,9 +11,9 @@ from mmload.dataset.stream.download import Download
 from mmload.dataset.stream.finding import container_by_name, find_shards
 from mmload.dataset.stream.forward_file import ForwardFile
 from mmload.dataset.stream.item import Item
-from mmload.dataset.stream.members import items_in
+from mmload.dataset.stream.members import Bounds, items_in
 from mmload.dataset.table import digest
-from mmload.errors import DatasetError, Error, listed, shown
+from mmload.errors import DatasetError, Error, SampleError, listed, shown
 from mmload.plugin.adapter import Entry
 from mmload.storage import urls
 from mmload.storage.storage import Storage
@@ -35,7 +35,7 @@ class Shards:
         *,
         rule: names.KeyRule,
         on_bad_shard: OnBadShard,
-        max_sample_size: int,
+        max_sample_size: int | None,
     ) -> None:
         self.entries, missing = storage.scheduler.wait_for(find_shards(storage, sources))
         if missing:
@@ -71,17 +71,17 @@ class Shards:
         container = container_by_name(storage, shard.url) or storage.registry.container_for("tar")
         if container is None:
             raise DatasetError(f"No plugin reads tar files, such as {shown(shard.url)}.")
-        given = 0
+        given, bounds = 0, Bounds(storage.access.limits, self._max_sample_size)
         try:
             file = decompressed(ForwardFile(download, shown(shard.url)))
-            for item in items_in(file, container, self._rule, shard.url, self._max_sample_size):
+            for item in items_in(file, container, self._rule, shard.url, bounds):
                 given += 1
                 yield item
             while file.read(2**16):  # The checksum of compressed data comes last.
                 pass
-        except (Error, MemoryError):  # Neither is the shard's fault.
-            raise
         except Exception as error:
+            if isinstance(error, Error | MemoryError) and not isinstance(error, SampleError):
+                raise  # It is not the shard's fault, as being over a limit is.
             if self._on_bad_shard == "raise":
                 raise DatasetError(f"{shown(shard.url)}: {error}") from error
             log_bad_shard(f"{shown(shard.url)}, after {given:,} of its samples: {error}")

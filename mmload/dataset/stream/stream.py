@@ -22,6 +22,7 @@ from mmload.dataset.stream.item import Item
 from mmload.dataset.stream.live import Live
 from mmload.dataset.stream.shards import OnBadShard, Shards
 from mmload.errors import DatasetError, naming_sample
+from mmload.plugin.limits import Limits
 from mmload.plugin.registry import Registry
 from mmload.storage import urls
 from mmload.storage.retry import Retry
@@ -47,6 +48,7 @@ class Stream:
             Or a live feed: any iterable or async iterable of dicts.
         storage_options: Those of fsspec, for S3, HTTP or another storage.
         retry: How hard to try a remote read.
+        limits: How large a file, a decoded value or a header may be.
         root: What the paths in a live feed are relative to; by default, the working directory.
         key: Where the key ends in a member's name: at the `"first_dot"` (the default) or the
             `"last_dot"`. For a live feed, the entry that holds it; by default `__key__`, or else
@@ -55,8 +57,8 @@ class Stream:
             their bytes would pass its `window_size`.
         on_bad_shard: `"skip"` leaves out a missing shard, or the rest of a bad one. It is logged,
             and listed in `skipped_shards`.
-        max_sample_size: A shard with a larger sample is bad. This bounds what a small compressed
-            file can make a reader hold.
+        max_sample_size: A shard is bad if a sample's members are larger together. By default it is
+            the `file_size` of `limits`.
         plugins: Modules or objects with hooks, to use beside the installed plugins.
 
     Raises:
@@ -70,18 +72,21 @@ class Stream:
         *,
         storage_options: Mapping[str, Any] | None = None,
         retry: Retry | None = None,
+        limits: Limits | None = None,
         root: urls.PathLike | None = None,
         key: str | None = None,
         shuffle_buffer: int = 1000,
         on_bad_shard: OnBadShard = "raise",
-        max_sample_size: int | str = "1GB",
+        max_sample_size: int | str | None = None,
         plugins: Iterable[object] = (),
     ) -> None:
-        self._storage = Storage(Registry(plugins), checked_access(storage_options, retry))
+        access = checked_access(storage_options, retry, limits)
+        self._storage = Storage(Registry(plugins, access.limits), access)
         self._shuffle_buffer = options.integer("shuffle_buffer", shuffle_buffer, least=0)
         self._predicates: tuple[Callable[[Sample], Any], ...] = ()
         options.choice("on_bad_shard", on_bad_shard, get_args(OnBadShard))
-        max_sample_size = options.size("max_sample_size", max_sample_size)
+        if max_sample_size is not None:
+            max_sample_size = options.size("max_sample_size", max_sample_size)
         self._source: Shards | Live
         if hugging_face.is_hugging_face(source):
             source = hugging_face.undecoded(source)

@@ -66,6 +66,7 @@ def test_a_quoted_cell_holds_delimiters_quotes_and_line_ends(manifest):
 def test_a_cell_may_be_long(manifest):
     csv.field_size_limit(2**17)
     assert len(manifest("n,text\n1," + "x" * 200_000)[0]["text"]) == 200_000
+    assert csv.field_size_limit() == 2**17
 
 
 def test_a_tsv_has_no_quoting(manifest):
