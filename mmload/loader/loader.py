@@ -114,7 +114,8 @@ class Loader:
             raise ValueError(
                 "A batch_sampler sizes the batches: leave batch_size and pad_last out."
             )
-        registry = Registry((*dataset._storage.registry.plugins, *plugins))
+        limits = dataset._storage.access.limits
+        registry = Registry((*dataset._storage.registry.plugins, *plugins), limits)
         self._dataset = dataset
         if steps_per_epoch is not None:
             steps_per_epoch = options.integer("steps_per_epoch", steps_per_epoch)
