@@ -1,11 +1,12 @@
 """Compact columns, so that an index has no Python object for each sample."""
 
+import array
 import ctypes
 import dataclasses
 import io
 import itertools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -19,8 +20,8 @@ def compact(numbers: Iterable[int]) -> Integers:
     return narrowed(np.fromiter(numbers, np.uint64))
 
 
-def narrowed(array: Integers) -> Integers:
-    return array.astype(np.min_scalar_type(array.max(initial=0)))
+def narrowed(numbers: Integers) -> Integers:
+    return numbers.astype(np.min_scalar_type(numbers.max(initial=0)))
 
 
 def boundaries(lengths: Iterable[int]) -> Integers:
@@ -43,14 +44,19 @@ class Strings:
     bounds: Integers
 
     @classmethod
-    def of(cls, strings: Sequence[str]) -> Self:
+    def taking(cls, strings: list[str]) -> Self:
+        """Empty the list first of all: an object made among the strings would pin their pages."""
         prefix, text = os.path.commonprefix(strings), io.BytesIO()
         rests = (string[len(prefix) :].encode("utf-8", "surrogatepass") for string in strings)
-        bounds = boundaries(map(text.write, rests))
-        return cls(prefix, text.getvalue(), bounds)
+        lengths = array.array("Q", map(text.write, rests))
+        strings.clear()
+        return cls(prefix, text.getvalue(), boundaries(lengths))
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, number: int) -> str:
         rest = self.text[self.bounds.item(number) : self.bounds.item(number + 1)]

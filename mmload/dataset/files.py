@@ -24,8 +24,8 @@ class FileTable(Table):
         grouped = names.group((self._path(file.url) for file in files), rule, root)
         files = [files[position] for position in grouped.positions.data]
         self._first_files = grouped.first_files
-        self._urls = Strings.of([file.url for file in files])
-        self._versions = Strings.of([file.version or "" for file in files])
+        self._urls = Strings.taking([file.url for file in files])
+        self._versions = Strings.taking([file.version or "" for file in files])
 
         sample_classes = [found.classes[files[first].url] for first in self._first_files[:-1].data]
         self.classes = sorted({*sample_classes, *found.class_folders} - {""})

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from mmload.dataset.arrays import Integers, compact, narrowed
+from mmload.dataset.arrays import Integers, Strings, compact, narrowed
 from mmload.errors import DatasetError, listed, shown
 
 KeyRule = Literal["first_dot", "last_dot"]
@@ -50,7 +50,7 @@ class Grouping(NamedTuple):
         part_numbers: Each file's place in `part_names`.
     """
 
-    keys: list[str]
+    keys: Strings
     first_files: Integers
     positions: Integers
     part_names: tuple[str, ...]
@@ -59,21 +59,24 @@ class Grouping(NamedTuple):
 
 def group(paths: Iterable[str], rule: KeyRule, place: str) -> Grouping:
     """Group paths by key, in the order of each key's first file. It keeps no object for a file."""
-    keys: dict[str, int] = {}
+    numbers: dict[str, int] = {}
     spellings: dict[str, int] = {}
     columns, unnamed = array.array("q"), []
     for position, path in enumerate(paths):
         key, part = split_name(path, rule)
         if part:
-            sample = keys.setdefault(key, len(keys))
+            sample = numbers.setdefault(key, len(numbers))
             columns.extend((position, sample, spellings.setdefault(part, len(spellings))))
         else:
             unnamed.append(path)
+    in_order = [*numbers]
+    del numbers
+    keys = Strings.taking(in_order)
     positions, samples, spelled = np.frombuffer(columns, np.int64).reshape(-1, 3).T
     order = np.argsort(samples, kind="stable")
     part_names, parts = _in_lower_case([*spellings], spelled, order)
     if (twice := _first_repeat(samples * len(part_names) + parts)) is not None:
-        key, part = [*keys][samples[twice]], [*spellings][spelled[twice]]
+        key, part = keys[samples.item(twice)], [*spellings][spelled[twice]]
         raise DatasetError(
             f"{shown(place)}: {f'{key}.{part}'!r} occurs twice, in this or another letter case, so "
             f"sample {key!r} has two parts {part.lower()!r}. Remove or rename one."
@@ -86,7 +89,7 @@ def group(paths: Iterable[str], rule: KeyRule, place: str) -> Grouping:
             listed(unnamed),
         )
     first_files = narrowed(np.append(0, np.bincount(samples).cumsum()))
-    return Grouping([*keys], first_files, narrowed(positions[order]), part_names, parts[order])
+    return Grouping(keys, first_files, narrowed(positions[order]), part_names, parts[order])
 
 
 def _in_lower_case(

@@ -49,7 +49,7 @@ class ShardIndex:
 
         grouped = names.group(paths(), rule, url)
         return cls(
-            Strings.of(grouped.keys),
+            grouped.keys,
             grouped.first_files,
             grouped.part_names,
             grouped.part_numbers,
