@@ -3,7 +3,7 @@
 import contextlib
 import io
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from av.container import InputContainer
@@ -32,9 +32,9 @@ def opened(data: bytes, *, trust_mp4: bool = False) -> Iterator["InputContainer"
     import av
 
     options = _SAFE | ({"codec_whitelist": "none"} if trust_mp4 and data[4:8] == b"ftyp" else {})
-    with av.open(
-        io.BytesIO(data), "r", container_options=options, metadata_errors="ignore"
-    ) as file:
+    # PyAV 19, which needs Python 3.12, forgives such tags by itself and has no such argument.
+    tags: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
+    with av.open(io.BytesIO(data), "r", container_options=options, **tags) as file:
         yield file
 
 
