@@ -65,7 +65,10 @@ def own_copy(dataset: Any, *, alone: bool = False) -> Any:
             vars(twin).update(own_attributes)
         return twin
 
-    return copied(dataset, 0)
+    try:
+        return copied(dataset, 0)
+    finally:
+        copies.clear()  # `copied` refers to itself, and would keep the copies' files open.
 
 
 def _twin(value: Any) -> Any:

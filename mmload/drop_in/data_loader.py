@@ -13,7 +13,7 @@ from mmload import options
 from mmload.device.nested import map_leaves
 from mmload.device.transfer import Device, Transfer, checked_device, transfer_to
 from mmload.drop_in import teams
-from mmload.drop_in.worker import Fetch, NoBatch, Start, Work, Worker
+from mmload.drop_in.worker import STALL_SECONDS, Fetch, NoBatch, Start, Work, Worker
 from mmload.errors import Error
 from mmload.helpers.crew import can_start_helpers
 from mmload.helpers.messages import sendable
@@ -30,7 +30,6 @@ _log = logging.getLogger("mmload")
 _MOST_THREADS = 3  # Python code on more threads than this spends its time waiting for the GIL.
 _FEWEST_SAMPLES = 1000  # For which helpers repay the seconds that they take to start.
 _LARGEST_SENT = 2**29  # A larger data set is data in memory, which threads share for nothing.
-_STALL_SECONDS = 10.0
 
 
 class DataLoader(torch.utils.data.DataLoader[Any]):
@@ -159,7 +158,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
                 ),
                 Map(name="copy", function=lambda done: (done[0], self._sent(done[1])), buffer=1),
             ]
-            run = Run(stages, scheduler, meters, _STALL_SECONDS)
+            run = Run(stages, scheduler, meters, STALL_SECONDS)
             ending.callback(run.cancel)
             exhausted: set[int] = set()
             while len(exhausted) < team.size and (done := run.get(self.timeout or None)) is not END:

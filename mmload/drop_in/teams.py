@@ -60,7 +60,7 @@ def on_threads(workers: list[Worker], scheduler: Scheduler, meter: Meter) -> Tea
     async def call(job: Start | Fetch) -> Any:
         result = await call_on(pools[job.worker], meter.call, workers[job.worker], job)
         if isinstance(result, Failure):
-            raise result.error
+            raise result.opened()
         return result
 
     return Team(len(workers), call, end=lambda: None)

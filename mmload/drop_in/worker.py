@@ -17,6 +17,10 @@ from mmload.drop_in.worker_info import as_worker
 from mmload.fields.user_code import SeededTorch
 from mmload.helpers.serving import Parent
 from mmload.order.seeds import derive
+from mmload.pipeline.meters import turn_to
+from mmload.pipeline.stalls import watching
+
+STALL_SECONDS = 10.0
 
 
 class NoBatch(enum.Enum):
@@ -78,6 +82,7 @@ class Worker:
         with SeededTorch(derive(self._start.seed, job.number)):
             with self._identified():
                 samples = self._samples(job.indices)
+            self._turn_to_batch(job.indices)
             # As nobody's worker, or torch's collating would put each batch in /dev/shm.
             return samples if samples is NoBatch.EXHAUSTED else self._work.collate(samples)
 
@@ -96,6 +101,9 @@ class Worker:
             return contextlib.nullcontext()
         return as_worker(id=worker, num_workers=workers, seed=seed + worker, dataset=self._dataset)
 
+    def _turn_to_batch(self, indices: Any) -> None:
+        turn_to(*indices if isinstance(indices, list) else ())
+
     def _samples(self, indices: Any) -> Any:
         work, dataset = self._work, self._dataset
         if isinstance(dataset, torch.utils.data.IterableDataset):
@@ -106,11 +114,13 @@ class Worker:
         if not work.is_batched:
             return _sample(dataset, indices)
         if getattr(dataset, "__getitems__", None):
+            self._turn_to_batch(indices)
             return dataset.__getitems__(indices)
         return [_sample(dataset, index) for index in indices]
 
 
 def _sample(dataset: Any, index: Any) -> Any:
+    turn_to(index)
     try:
         return dataset[index]
     except Exception as error:
@@ -124,9 +134,10 @@ def in_a_helper(jobs: Iterable[Start | Fetch], parent: Parent) -> Generator[Any,
         turn = parent.kept.setdefault("turn", threading.Lock())
         parent.kept["worker"] = Worker(work, own_copy(work.dataset, alone=True), turn)
     worker = parent.kept["worker"].successor()
-    for job in jobs:
-        if isinstance(job, Start):  # This process's global generators are the worker's alone.
-            random.seed(job.seed + job.worker)
-            torch.manual_seed(job.seed + job.worker)
-            np.random.seed(derive(job.seed, job.worker) % 2**32)
-        yield worker(job)
+    with watching("worker", STALL_SECONDS) as call:
+        for job in jobs:
+            if isinstance(job, Start):  # This process's global generators are the worker's alone.
+                random.seed(job.seed + job.worker)
+                torch.manual_seed(job.seed + job.worker)
+                np.random.seed(derive(job.seed, job.worker) % 2**32)
+            yield call(worker, job)

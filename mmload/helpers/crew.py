@@ -10,9 +10,9 @@ import socket
 import subprocess
 import sys
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
+from mmload.errors import Error
 from mmload.helpers import messages
 from mmload.helpers.link import Link
 from mmload.helpers.shared import Pinner
@@ -33,15 +33,18 @@ class Crew:
         self, count: int, scheduler: Scheduler, preloaded: bytes, pinner: Pinner | None
     ) -> None:
         """`preloaded` is unpickled once, before the helpers fork, so that they share its memory."""
+        if scheduler.closed:  # It has closed its resources, so nothing would close this one.
+            raise Error("The loader is closed.")
         self._loops = itertools.count()
         self._process: subprocess.Popen[bytes] | None = None
         pairs = [socket.socketpair() for _ in range(count)]
+        self._their_ends = [theirs for _, theirs in pairs]
         self._helpers = [
             Link(Wire(ours), scheduler, n, pinner) for n, (ours, _) in enumerate(pairs)
         ]
         self._helpers[0].post(pickle.dumps((sys.path, sys.argv, preloaded)))
         # The kernel kills a helper when the thread that started it ends. The loop's lasts longest.
-        scheduler.call_soon(partial(self._spawn, [theirs for _, theirs in pairs]))
+        scheduler.call_soon(self._spawn)
 
     def __len__(self) -> int:
         return len(self._helpers)
@@ -63,6 +66,7 @@ class Crew:
         return Shift(self._helpers, next(self._loops), work, answer)
 
     async def close(self) -> None:
+        self._close_their_ends()
         for helper in self._helpers:
             helper.hang_up()
         if process := self._process:
@@ -72,8 +76,8 @@ class Crew:
                 os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
 
-    def _spawn(self, ends: list[socket.socket]) -> None:
-        files = [end.fileno() for end in ends]
+    def _spawn(self) -> None:
+        files = [end.fileno() for end in self._their_ends]
         try:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "mmload.helpers", *map(str, [os.getpid(), *files])],
@@ -83,8 +87,11 @@ class Crew:
                 process_group=0,  # Ctrl-C is for the parent, which then ends the helpers.
             )
         finally:
-            for end in ends:
-                end.close()
+            self._close_their_ends()
+
+    def _close_their_ends(self) -> None:
+        for end in self._their_ends:
+            end.close()
 
 
 def _helper_environment() -> dict[str, str]:

@@ -5,6 +5,7 @@ import concurrent.futures
 import contextlib
 import logging
 import pickle
+import threading
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -59,6 +60,7 @@ class Link:
         self._borrower = Borrower(pinner)
         self._orders: dict[int, Orders] = {}
         self._failure: messages.Carried | None = None
+        self._receiver = threading.Lock()  # Taken for good by the one thread that receives.
         self._sender = scheduler.workers(f"to-helper-{number}", 1)
         self._answerers = scheduler.workers("answer", 4)
         scheduler.workers(f"from-helper-{number}", 1).submit(self._receive_all)
@@ -93,8 +95,11 @@ class Link:
 
     def hang_up(self) -> None:
         self._wire.hang_up()
+        self._receive_all()  # A closed scheduler drops the job that would have seen the end.
 
     def _receive_all(self) -> None:
+        if not self._receiver.acquire(blocking=False):
+            return
         try:
             while True:
                 message, files = self._wire.receive()
@@ -140,6 +145,8 @@ class Link:
             orders.resolve(self._failure)
 
     def _obituary(self) -> str:
+        if self._scheduler.closed:
+            return "The loader was closed before this loop had all its data."
         if self.pid is None:
             return (
                 "A helper process died while starting. See its output above, or pass processes=0."

@@ -12,6 +12,7 @@ from mmload.loader.recipe import Recipe
 from mmload.loader.staffing import Threads
 from mmload.loader.work import Chunk, Delivery, Draft, Frame, Row
 from mmload.order.plan import Pick
+from mmload.pipeline.meters import turn_to
 from mmload.pipeline.queue import NOTHING
 from mmload.pipeline.stages import FlatMap, Map, Stage
 from mmload.storage.storage import Fetched, Storage
@@ -91,18 +92,14 @@ class Assembly:
         return chunk
 
     def _decode(self, chunk: Chunk) -> Chunk:
-        def turn_to(row: Row) -> None:
-            self._stop_if_cancelled()
-            chunk.key = row.key
-
         frame = chunk.frame
         own = {number: frame.rows[number] for number in chunk.numbers}
-        rows.decode(self._recipe, own, chunk.fetched, frame.stacks(), turn_to)
+        rows.decode(self._recipe, own, chunk.fetched, frame.stacks(), self._turn_to)
         self._supplier.offer(own.values(), chunk.fetched)
         for number, row in own.items():
             if row.error:
                 if self._recipe.on_error == "raise":
-                    raise row.error
+                    raise rows.first_error(own.values())
                 if row.pick.valid:
                     frame.failures[number] = row.error
                 if self._recipe.keeps_rows:
@@ -116,6 +113,7 @@ class Assembly:
         if all(row.error for row in frame.rows):  # The step is taken all the same.
             self._stand_in(frame, 0)
         kept = [number for number, row in enumerate(frame.rows) if not row.error]
+        turn_to(*(frame.rows[number].key for number in kept))
         batch = collating.collate(self._recipe, frame, kept)
         return Delivery(batch, frame.step, good + len(failures), failures, len(kept) > good)
 
@@ -125,13 +123,17 @@ class Assembly:
         candidates = self._supplier.stand_ins(failed.pick)
         for row, fetched in itertools.islice(candidates, self._recipe.stand_in_attempts):
             self._stop_if_cancelled()
-            rows.decode(self._recipe, {number: row}, fetched, frame.stacks(), lambda row: None)
+            rows.decode(self._recipe, {number: row}, fetched, frame.stacks(), self._turn_to)
             self._supplier.offer([row], fetched)
             if not row.error:
                 frame.rows[number] = row
                 return
         assert failed.error
         raise giving_up(failed.error, "No good sample was found to take its place.")
+
+    def _turn_to(self, row: Row) -> None:
+        self._stop_if_cancelled()
+        turn_to(row.key)
 
     def _stop_if_cancelled(self) -> None:
         if self.cancelled.is_set() or self._storage.scheduler.closed:

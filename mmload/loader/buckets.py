@@ -19,6 +19,7 @@ from mmload.loader.rows import filled
 from mmload.loader.sampling import Sampled
 from mmload.order.permutation import permute
 from mmload.order.seeds import derive, number_of
+from mmload.pipeline.meters import turn_to
 from mmload.storage.merging import Location
 from mmload.storage.storage import Storage
 
@@ -126,6 +127,7 @@ class BoundBuckets:
             return _read_values(Value(source), records, storage)
         lengths = []
         for record in records:
+            turn_to(record.key)
             with naming_sample(record.key):
                 lengths.append(float(source(Sample(record, storage))))
         return lengths
@@ -142,6 +144,7 @@ def _read_values(field: Value, records: list[Record], storage: Storage) -> list[
         fetched = storage.fetch_now([each for each in contents if isinstance(each, Location)])
         lengths = []
         for record, parts in zip(records, chosen, strict=True):
+            turn_to(record.key)
             context = Context("length", record.key, True, 0, storage.registry, {}, {})
             plans = field._plans([filled(part, fetched) for part in parts], context)
             lengths.append(_as_number(field._value(plans, None)))

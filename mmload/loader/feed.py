@@ -13,7 +13,7 @@ from mmload.storage.storage import Storage
 
 
 class Batching(NamedTuple):
-    """The loader's options that decide which sample comes at which step."""
+    """The loader's options that decide which sample comes at which step, and a feed's others."""
 
     batch_size: int
     shuffle: bool
@@ -25,6 +25,7 @@ class Batching(NamedTuple):
     ranks: Ranks
     run_size: int
     window_size: int
+    stall_warning: float | None
 
 
 class Feed(abc.ABC):

@@ -13,6 +13,7 @@ from mmload.loader.sampling import CheckedSampler, SampledLaps
 from mmload.order.deal import Leg
 from mmload.order.dealers import BySampler, BySize, Dealer
 from mmload.order.plan import Pick, Place, Plan, Step, stand_ins
+from mmload.pipeline.meters import turn_to
 from mmload.storage.storage import Storage
 
 _log = logging.getLogger("mmload")
@@ -35,9 +36,11 @@ class IndexedFeed(Feed):
         self._window = _fit(batching.window_size, table.remote_sample_size, _LARGEST_WINDOW)
         self._sampled: SampledLaps | None = None
         if isinstance(sampler := batching.batch_sampler, Buckets):
-            self._sampled = SampledLaps(BoundBuckets(sampler, dataset, self._shuffle_seed))
+            buckets = BoundBuckets(sampler, dataset, self._shuffle_seed)
+            self._sampled = SampledLaps(buckets, batching.stall_warning)
         elif sampler is not None:
-            self._sampled = SampledLaps(CheckedSampler(sampler, self._sequence, batching.seed))
+            checked = CheckedSampler(sampler, self._sequence, batching.seed)
+            self._sampled = SampledLaps(checked, batching.stall_warning)
 
     @property
     def has_windows(self) -> bool:  # type: ignore[override]
@@ -53,6 +56,7 @@ class IndexedFeed(Feed):
         return self._plan().windows(place)
 
     def record(self, sample: int) -> Record:
+        turn_to(sample)  # Its key comes only with the record, after any `Dataset.map`.
         return self._table.sample(sample)
 
     def prepare(self, window: list[Step], storage: Storage) -> None:

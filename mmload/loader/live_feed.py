@@ -178,7 +178,7 @@ class LiveFeed(StreamFeed):
             for item in self._items(backlog, workers, 0):
                 if item is None:
                     yield None
-                elif self._stream._keeps(item):
+                elif self._keeps(item):
                     seen, backlog.was_used = item.number + 1, True
                     yield item
                 else:
@@ -190,7 +190,7 @@ class LiveFeed(StreamFeed):
     def _later(self, last: _Drawn, workers: Workers | None) -> Iterable[Item]:
         """Wait for samples to stand in, when none before was good. They keep their own rows too."""
         items = filter(None, self._items(last.backlog, workers, last.seen))
-        return itertools.islice(filter(self._stream._keeps, items), _MOST_SPARES_AWAITED)
+        return itertools.islice(filter(self._keeps, items), _MOST_SPARES_AWAITED)
 
     def _items(
         self, backlog: Backlog, workers: Workers | None, start: int

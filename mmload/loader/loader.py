@@ -130,6 +130,7 @@ class Loader:
             ranks=Ranks(rank, world_size),
             run_size=options.size("run_size", run_size),
             window_size=options.size("window_size", window_size),
+            stall_warning=stall_warning,
         )
         self._max_error_rate = options.number("max_error_rate", max_error_rate, most=1)
         self._recipe = Recipe(
@@ -162,7 +163,6 @@ class Loader:
             caching=self._caching,
             staffing=staffing(threads, processes, finishing, caches=bool(self._caching.memory)),
             device=target,
-            stall_warning=stall_warning,
         )
         self._position = Position(self._feed, shuffled=shuffle)
         self._tally = Tally()

@@ -53,7 +53,6 @@ class Production:
         caching: Caching,
         staffing: Staffing,
         device: torch.device | None,
-        stall_warning: float | None,
     ) -> None:
         self.meters = Meters(weigh=samples_in)
         self._finishing = finishing
@@ -64,7 +63,7 @@ class Production:
         self._staffing = staffing
         self._threads = Threads(staffing.threads, is_tuned=staffing.is_tuned)
         self._device = device
-        self._stall_warning = stall_warning
+        self._stall_warning = batching.stall_warning
         self._transfer: Transfer | None = None
         self._buffers = Buffers()
         self._next_supply = self._new_supply()

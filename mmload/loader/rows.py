@@ -1,6 +1,6 @@
 """Takes rows from a record to their values."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from mmload.dataset.table import Record
@@ -86,6 +86,17 @@ def decode(
         decode_field(name)
     if recipe.transform or recipe.collate:
         for_each_row(None, lambda _, row: _transform(recipe, row))
+
+
+def first_error(rows: Collection[Row]) -> SampleError:
+    """Take the rows' errors away, and return the first, to be raised.
+
+    Its traceback holds the rows, and then the loader, which a cycle would keep from closing.
+    """
+    first = next(row.error for row in rows if row.error)
+    for row in rows:
+        row.error = None
+    return first
 
 
 def filled(part: Part, fetched: Fetched) -> Part:

@@ -11,6 +11,7 @@ from mmload.order.dealers import numbered
 from mmload.order.permutation import Indices
 from mmload.order.seeds import derive, number_of
 from mmload.order.sequence import Sequence
+from mmload.pipeline.stalls import watching
 
 BatchSampler = Callable[[int, np.random.Generator], Iterable[Iterable[int]]]
 
@@ -26,8 +27,9 @@ class _Lap(NamedTuple):
 class SampledLaps:
     """The batches of each lap. The latest two are kept, so that a lap takes one call."""
 
-    def __init__(self, sample: Callable[[int], Sampled]) -> None:
+    def __init__(self, sample: Callable[[int], Sampled], stall_warning: float | None) -> None:
         self._sample = sample
+        self._stall_warning = stall_warning
         self._laps: dict[int, _Lap] = {}
 
     def batches_of(self, lap: int) -> list[Indices]:
@@ -39,7 +41,8 @@ class SampledLaps:
     def _lap(self, lap: int) -> _Lap:
         laps = self._laps  # Replaced and never changed, so that any thread may call.
         if lap not in laps:
-            samples, sizes = self._sample(lap)
+            with watching("order", self._stall_warning) as call:  # `len(loader)` gets here too.
+                samples, sizes = call(self._sample, lap)
             new = _Lap(numbered(samples, sizes), digest(samples.astype("<i8").tobytes(), sizes))
             laps = self._laps = dict([*laps.items()][-1:]) | {lap: new}
         return laps[lap]

@@ -133,7 +133,7 @@ class ShardFeed(StreamFeed):
         share = Share(
             shards=self._shards,
             storage=self._storage,
-            keeps=self._stream._keeps,
+            keeps=self._keeps,
             rank=rank,
             world_size=world_size,
             seed=self._batching.seed if self._batching.shuffle else None,
@@ -154,7 +154,7 @@ class ShardFeed(StreamFeed):
         shards = reordered(self._shards.entries, seed)
         for part in (slice(_SPARES_FROM_EACH), slice(_SPARES_FROM_EACH, None)):
             for shard in shards:
-                items = filter(self._stream._keeps, self._shards.read([shard], self._storage))
+                items = filter(self._keeps, self._shards.read([shard], self._storage))
                 yield from itertools.islice(items, part.start, part.stop)
 
 

@@ -1,5 +1,6 @@
 """What the feeds of all streams share: their steps carry the samples themselves."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Self
@@ -14,6 +15,7 @@ from mmload.loader.feed import Batching, Feed
 from mmload.order.permutation import permute
 from mmload.order.plan import Pick, padded
 from mmload.order.seeds import derive, number_of
+from mmload.pipeline.meters import turn_to
 from mmload.storage.storage import Storage
 
 Spares = Callable[[int], Iterable[Item]]  # From a seed to samples that could stand in.
@@ -57,6 +59,7 @@ class StreamFeed(Feed):
         self._stream = stream
         self._batching = batching
         self._storage = storage
+        self._keeps = functools.partial(_passes_filters, stream)
         self._buffer = Buffer(stream._shuffle_buffer, batching.window_size)
 
     def steps_in(self, epoch: int) -> int:
@@ -95,6 +98,13 @@ class StreamFeed(Feed):
             Pick(_Held(item, spares), derive(seed, n)) for n, item in enumerate(items, position)
         ]
         return padded(picks, self._batching.batch_size) if self._batching.pad_last else picks
+
+
+def _passes_filters(stream: Stream, item: Item) -> bool:
+    turn_to(item.record.key)
+    passes = stream._keeps(item)
+    turn_to()  # The next wait is for the source, and no fault of this sample.
+    return passes
 
 
 def _some_of(items: Sequence[Item], seed: int) -> list[Item]:

@@ -106,14 +106,12 @@ class Chunk:
 
     Attributes:
         unread: What it needs from disks.
-        key: The sample in hand, which a stall is reported with.
     """
 
     frame: Frame
     numbers: range
     fetched: Fetched
     unread: list[Location]
-    key: str | None = None
 
     @property
     def is_last(self) -> bool:

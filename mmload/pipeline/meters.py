@@ -16,6 +16,15 @@ from mmload.pipeline.tracing import Tracer
 
 Weigh = Callable[[Any], int]
 
+#: The threads that are in a meter's call, by ident, each with the samples that it has turned to.
+in_hand: dict[int, tuple[object, ...]] = {}
+
+
+def turn_to(*keys: object) -> None:
+    """Say which samples this thread works on now, for the report if its call stalls."""
+    if (thread := threading.get_ident()) in in_hand:
+        in_hand[thread] = keys
+
 
 @dataclasses.dataclass(slots=True)
 class Work:
@@ -68,10 +77,13 @@ class Meter:
 
     def call(self, function: Callable[[Any], Any], item: Any) -> Any:
         self._start(runner := threading.get_ident(), item)
+        in_hand[runner] = ()
         try:
             return self._finish(runner, function(item))
         except BaseException as error:
             return self._finish(runner, Failure(error))
+        finally:
+            in_hand.pop(runner, None)
 
     async def await_call(self, function: Callable[[Any], Awaitable[Any]], item: Any) -> Any:
         task = asyncio.current_task()
@@ -145,6 +157,7 @@ _every_meter: weakref.WeakSet[Meter] = weakref.WeakSet()
 
 def _forget_the_parents_calls() -> None:
     """A forked child has none of the threads that were in calls, or that held a meter's lock."""
+    in_hand.clear()
     for meter in list(_every_meter):
         meter._lock, meter.running, meter._waits_for_room = threading.RLock(), {}, 0
 

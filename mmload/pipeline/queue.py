@@ -25,6 +25,16 @@ class Failure(Exception):
     def __init__(self, error: BaseException) -> None:
         self.error = error
 
+    def opened(self) -> BaseException:
+        """Give up the exception, to be raised.
+
+        Its traceback will hold the consumer, so nothing of ours may hold on to it: the cycle would
+        keep a dropped loader running until a full collection.
+        """
+        error, self.args, self.__traceback__ = self.error, (), None
+        del self.error
+        return error
+
 
 class Slot:
     """A place in a queue, reserved before its item is made."""
@@ -69,6 +79,7 @@ class Queue:
         self._reserved = 0
         self._item_bytes: float | None = None  # Of recent items, leaning to the largest.
         self._ending: Any = WAIT
+        self._is_abandoned = False
         self._awaiting_room: list[Waker] = []
         self._awaiting_item: list[Waker] = []
 
@@ -103,6 +114,8 @@ class Queue:
     def fill(self, slot: Slot, item: Any) -> None:
         size = _bytes_in(item)
         with self._lock:
+            if self._is_abandoned:
+                return
             slot.item = item
             if self._item_bytes is None:
                 _wake(self._awaiting_room)
@@ -120,6 +133,13 @@ class Queue:
         with self._lock:
             self._ending = failure or END
             _wake(self._awaiting_item)
+
+    def abandon(self) -> None:
+        """Drop all items, later ones too. A failure's traceback leads back to its slot."""
+        with self._lock:
+            self._is_abandoned, self._ending = True, WAIT
+            while self._line:
+                self._line.pop().item = WAIT
 
     def take(self, wake: Waker | None = None) -> Any:
         """Return the next item, `END`, or `WAIT` and call `wake` when it is worth trying again.

@@ -14,10 +14,8 @@ from mmload.pipeline.meters import Meter, Meters
 from mmload.pipeline.queue import END, WAIT, Failure, Queue
 from mmload.pipeline.scheduler import Scheduler
 from mmload.pipeline.stages import Stage
-from mmload.pipeline.stalls import StallWatch
+from mmload.pipeline.stalls import CHECK_SECONDS, StallWatch
 from mmload.pipeline.station import Station, Turns
-
-_CHECK_SECONDS = 0.25  # A waiting consumer looks up this often, for stalls and for closing.
 
 
 class Run:
@@ -56,7 +54,7 @@ class Run:
     def get(self, timeout: float | None = None) -> Any:
         start = time.perf_counter()
         while (item := self._take()) is WAIT:
-            if not self._ready.wait(_CHECK_SECONDS):
+            if not self._ready.wait(CHECK_SECONDS):  # To look for stalls, and for closing.
                 self._stalls.check()
                 if timeout and time.perf_counter() - start > timeout:
                     raise RuntimeError(f"The loader timed out after {timeout} seconds.")
@@ -68,7 +66,7 @@ class Run:
         start = time.perf_counter()
         while (item := self._take()) is WAIT:
             try:
-                async with asyncio.timeout(_CHECK_SECONDS):  # `wait_for` can swallow a cancel.
+                async with asyncio.timeout(CHECK_SECONDS):  # `wait_for` can swallow a cancel.
                     await self._queues[-1].ready()
             except TimeoutError:
                 self._stalls.check()
@@ -94,10 +92,7 @@ class Run:
         try:
             return self._queues[-1].take(self._ready.set)
         except Failure as failure:
-            # Its traceback will hold the consumer, so nothing here may hold on to the exception:
-            # the cycle would keep a dropped loader running until a full collection.
-            errors, failure.args = [failure.error], ()
-            del failure.error
+            errors = [failure.opened()]
         self.cancel()
         raise errors.pop()  # Outside the `except`, so that the wrapper stays out of the traceback.
 
@@ -112,6 +107,8 @@ class Run:
             # The task group's frame and this traceback form a cycle, which would keep every queued
             # item until a full collection.
             cancel.__traceback__ = None
+            for queue in self._queues:
+                queue.abandon()
 
 
 def _outbox(stage: Stage, meter: Meter) -> Queue:
@@ -132,7 +129,7 @@ async def _run_stage(stage: Stage, station: Station, last: Queue) -> None:
     try:
         await stage.run(station)
     except Failure as failure:
-        station.outbox.close(failure)
+        station.outbox.close(failure.with_traceback(None))
     else:
         station.outbox.close()
     if tuning:

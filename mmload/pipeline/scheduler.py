@@ -21,7 +21,8 @@ T = TypeVar("T")
 # they must fit into two seconds, of which unloading torch takes most of one.
 _JOIN_SECONDS = 0.4
 _EXIT_SECONDS = 0.5
-_CANCEL_SECONDS = 0.4  # How long tasks, then resources, get to wind down on the loop.
+_CANCEL_SECONDS = 0.4  # How long tasks get to wind down, before the resources are closed.
+_RELEASE_SECONDS = 5.0  # For those. Nobody waits for it, and giving up would leave sockets open.
 _BLOCKING_THREADS = 32
 
 
@@ -153,7 +154,7 @@ class Scheduler:
             await asyncio.wait(tasks, timeout=_CANCEL_SECONDS)
         endings = [resource.close() for resource in self._resources.values()]
         endings.append(asyncio.get_running_loop().shutdown_asyncgens())
-        await asyncio.wait(map(asyncio.ensure_future, endings), timeout=_CANCEL_SECONDS)
+        await asyncio.wait(map(asyncio.ensure_future, endings), timeout=_RELEASE_SECONDS)
 
 
 class _Loop(asyncio.SelectorEventLoop):

@@ -1,19 +1,26 @@
 """Reports calls that hold a pipeline up, with their stack."""
 
 import asyncio
+import contextlib
 import logging
 import sys
+import threading
 import time
 import traceback
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from mmload.pipeline.meters import Meters
+from mmload.errors import listed
+from mmload.pipeline.meters import Meters, in_hand
+from mmload.pipeline.queue import Failure
 
 _log = logging.getLogger("mmload")
 
+CHECK_SECONDS = 0.25
+
 
 class StallWatch:
-    """Logs, once, each call that stays on the same item and `item.key` for too long.
+    """Logs, once, each call that stays on the same item and the same samples for too long.
 
     The consumer calls `check` while it waits. The watch therefore needs no thread, and stays quiet
     about slow calls that hold nobody up.
@@ -31,9 +38,8 @@ class StallWatch:
         before, self._first_seen = self._first_seen, {}
         for meter in self._meters.stages.copy().values():
             for runner, (item, start) in meter.running.copy().items():
-                key = getattr(item, "key", None)
-                key = key if isinstance(key, str) else None
-                call = (runner, start, key)
+                subject = _subject(runner, item)
+                call = (runner, start, subject)
                 since = self._first_seen[call] = before.get(call, now)
                 if now - since >= self._seconds:
                     self._first_seen[call] = float("inf")
@@ -41,9 +47,42 @@ class StallWatch:
                         "Stage %r has been stuck for %.0f s%s, at:\n%s",
                         meter.name,
                         now - since,
-                        "" if key is None else f" on sample {key!r}",
+                        subject,
                         _stack(runner),
                     )
+
+
+@contextlib.contextmanager
+def watching(name: str, seconds: float | None) -> Iterator[Callable[..., Any]]:
+    """Give a `call(function, item)` whose stalls are logged, though no consumer waits for it."""
+    meters, done = Meters(), threading.Event()
+    meter, watch = meters.stage(name), StallWatch(meters, seconds)
+
+    def call(function: Callable[[Any], Any], item: Any) -> Any:
+        if threading.get_ident() in in_hand:  # It is part of a stage's call, which is watched.
+            return function(item)
+        if isinstance(result := meter.call(function, item), Failure):
+            raise result.opened()
+        return result
+
+    def keep_watch() -> None:
+        while not done.wait(CHECK_SECONDS):
+            watch.check()
+
+    thread = threading.Thread(target=keep_watch, name="mmload-watch", daemon=True)
+    try:
+        thread.start()
+        yield call
+    finally:
+        done.set()
+    thread.join()
+
+
+def _subject(runner: Any, item: Any) -> str:
+    key = getattr(item, "key", None)
+    if not (keys := in_hand.get(runner) or ((key,) if isinstance(key, str) else ())):
+        return ""
+    return f" on sample{'s' * (len(keys) > 1)} {listed(f'{key!r:.200}' for key in keys)}"
 
 
 def _stack(runner: int | asyncio.Task[Any]) -> str:

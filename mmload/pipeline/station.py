@@ -65,6 +65,7 @@ class Station:
             if not self.cancelled.is_set():
                 result = self.meter.call(function, item)
                 self.outbox.fill(slot, NOTHING if result is END else result)
+                del result  # A failure's traceback keeps this frame.
 
         self.workers.submit(job)
 

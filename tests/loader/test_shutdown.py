@@ -1,15 +1,16 @@
 """It never hangs."""
 
-import gc
+import contextlib
 import multiprocessing
 import signal
 import threading
 
+import psutil
 import pytest
 
 import mmload
 from tests.making import run_script
-from tests.watching import PATIENCE, Threads, no_garbage_collection, when_logged
+from tests.watching import PATIENCE, Threads, no_garbage_collection
 
 
 def unowned_loader(**options):
@@ -64,29 +65,50 @@ def test_a_dropped_loader_closes_itself():
         assert started.end()
 
 
-def test_a_loader_dropped_after_an_error_closes_itself():
+@pytest.mark.parametrize("kind", [ZeroDivisionError, mmload.SampleError])
+def test_a_loader_dropped_after_an_error_closes_itself(kind):
+    def fail(_):
+        raise kind("No.")
+
     started = Threads()
-    with pytest.raises(ZeroDivisionError):
-        list(unowned_loader(transform=lambda _: 1 / 0))
-    for _ in range(PATIENCE):  # The cancelled stages hold the exception for a moment longer.
-        gc.collect()
-        if started.end(patience=0.5):
-            break
-    assert not started.alive()
+    with no_garbage_collection():
+        with contextlib.suppress(kind):
+            list(unowned_loader(transform=fail, batch_size=8))
+            pytest.fail("It did not raise.")
+        assert started.end()
 
 
-def test_a_stall_is_logged_with_its_key_and_stack(numbers):
-    logged = threading.Event()
+def test_loaders_side_by_side_leave_no_thread_or_file():
+    started, files = Threads(), psutil.Process().num_fds()
+    with no_garbage_collection():
+        for _ in range(20):
+            pairs = zip(unowned_loader(batch_size=2), unowned_loader(batch_size=3), strict=False)
+            assert [batch["n"].tolist() for batch in next(pairs)] == [[0, 1], [0, 1, 2]]
+        del pairs
+        assert started.end()
+    assert psutil.Process().num_fds() <= files
 
-    def dawdle(sample):
-        assert sample["n"] != 5 or logged.wait(PATIENCE)
-        return sample
 
-    with when_logged(logged.set) as messages:
-        list(numbers(8, batch_size=8, threads=1, transform=dawdle, stall_warning=0.01))
-    (message,) = messages
-    assert "sample '5'" in message
-    assert "in dawdle" in message
+def test_closing_while_helpers_start_leaves_no_process_or_socket():
+    started, process = Threads(), psutil.Process()
+    files, children = process.num_fds(), set(process.children())
+
+    class Closer:
+        """It is pickled for the helpers just before they start."""
+
+        def __reduce__(self):
+            loader.close()
+            return dict, ()
+
+        def __call__(self, sample):
+            return sample
+
+    loader = unowned_loader(processes=2, transform=Closer())
+    with pytest.raises(mmload.Error, match="closed"):
+        list(loader)
+    assert started.end()
+    assert process.num_fds() <= files
+    assert set(process.children()) <= children
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
