@@ -3,7 +3,6 @@ import os
 from pathlib import Path
 
 import pytest
-import torch
 
 
 @pytest.fixture(autouse=True)
@@ -15,7 +14,7 @@ def cache_folder(tmp_path_factory, monkeypatch):
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+    if item.get_closest_marker("gpu") and not pytest.importorskip("torch").cuda.is_available():
         pytest.skip("there is no CUDA GPU")
     if item.get_closest_marker("download") and os.environ.get("MMLOAD_DOWNLOADS") != "1":
         pytest.skip("it downloads a model, and MMLOAD_DOWNLOADS is not 1")

@@ -85,7 +85,7 @@ class Database:
             if self._current_inode() is None:
                 self._remove_files()  # A log must not outlive its database.
             self._connection = sqlite3.connect(
-                self._path, _LOCK_SECONDS, isolation_level=None, check_same_thread=False
+                self._path, timeout=_LOCK_SECONDS, isolation_level=None, check_same_thread=False
             )
             self._inode = self._current_inode()
             # A kill loses nothing without syncing, and checksums catch what a power cut does.

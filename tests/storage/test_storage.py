@@ -96,7 +96,7 @@ def test_any_other_failure_is_never_skipped():
 
 def test_a_failed_listing_names_the_folder_at_fault():
     class Locked(Memory):
-        blocking = True
+        blocking, read_blocking = True, bytes
 
         async def list(self, url, depth, token):
             raise PermissionError(errno.EACCES, "Permission denied", f"{url}/private")

@@ -83,10 +83,10 @@ def filmed(
     file = io.BytesIO() if file is None else file
     with av.open(file, "w", format, container_options=muxing) as container:
         stream: Any = container.add_stream(codec, rate, _QUICK.get(codec, {}) | (options or {}))
-        stream.height, stream.width = frames[0].height, frames[0].width
-        stream.thread_count = 1
+        encoder = stream.codec_context
+        encoder.height, encoder.width, encoder.thread_count = frames[0].height, frames[0].width, 1
         if times is not None:
-            stream.codec_context.time_base = Fraction(1, 1000)
+            encoder.time_base = Fraction(1, 1000)
         if prepare:
             prepare(stream)
         for number, frame in enumerate(frames):

@@ -248,9 +248,8 @@ def _picture_size(container: "InputContainer") -> tuple[int, int]:
 
     for stream in container.streams.video:
         if not stream.disposition & Disposition.attached_pic:
-            if not stream.codec_context:  # It is a video still, though PyAV cannot tell its size.
-                return 1, 1
-            return max(1, stream.height), max(1, stream.width)
+            codec = stream.codec_context  # Without one it is a video still, of an unknown size.
+            return (max(1, codec.height), max(1, codec.width)) if codec else (1, 1)
     return 0, 0
 
 

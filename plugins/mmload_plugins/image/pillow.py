@@ -48,7 +48,10 @@ def decode(data: bytes, request: mmload.Request) -> Pixels:
     image: ImageFile.ImageFile = request.info.state
     # Pillow turns a TIFF upright while loading, and then forgets its orientation.
     applied = image.getexif().get(ORIENTATION_TAG, 1) if image.format == "TIFF" else 1
-    _load_whole(image, data)
+    if image.format == "JPEG":
+        _load_jpeg(image, data, request.reduction)
+    else:
+        _load_whole(image, data)
     pixels = _stored_values(image) if request.mode == "P" else _colours(image)
     pixels = pixels.reshape(image.height, image.width, -1)
     if not request.exif:
@@ -82,19 +85,34 @@ def _colours(image: ImageFile.ImageFile) -> Pixels:
 def _load_whole(image: ImageFile.ImageFile, data: bytes) -> None:
     """Load the pixels, or raise wherever Pillow would make some of them up."""
     assert isinstance(image.fp, _WholeFile)
-    tiles, end_of_header = image.tile, image.fp.tell()
+    tiles = image.tile
     if image.format == "PNG":
         PngImagePlugin.PngImageFile(io.BytesIO(data)).verify()  # Loading skips the checksums.
     image.fp.expects_more = image.format != "PNG"
     image.load()
-    if image.format == "JPEG":
-        # A cut file that was given an end marker is completed with grey. With other bytes put
-        # before that marker, only such a file decodes to other pixels.
-        scans = data[end_of_header:].replace(_END_OF_JPEG, b"\x5a" * 64 + _END_OF_JPEG, 1)
-        if _decode_strictly(image, tiles[0], data[:end_of_header] + scans) != image.tobytes():
-            raise ValueError("it is cut short")
-    elif image.format == "GIF" and ImageFile.LOAD_TRUNCATED_IMAGES:
+    if image.format == "GIF" and ImageFile.LOAD_TRUNCATED_IMAGES:
         _decode_strictly(image, tiles[0], data)
+
+
+def _load_jpeg(image: ImageFile.ImageFile, data: bytes, reduction: int) -> None:
+    """Load the pixels, or raise if the file was cut and then given an end marker.
+
+    Pillow completes such a file with grey, or a progressive one with what it has so far. With other
+    bytes put before that marker, only such a file decodes to other pixels.
+    """
+    assert image.fp
+    tile, end_of_header = image.tile[0], image.fp.tell()
+    if reduction > 1:
+        image.draft(image.mode, (image.width // reduction, image.height // reduction))
+    _load_whole(image, data)
+    is_plain = image.mode in ("L", "RGB") and not image.info.get("progressive")
+    ends_in_colour = image.getpixel((-1, -1)) not in (128, (128, 128, 128))
+    if is_plain and ends_in_colour and not ImageFile.LOAD_TRUNCATED_IMAGES:
+        return
+    scans = data[end_of_header:].replace(_END_OF_JPEG, b"\x5a" * 64 + _END_OF_JPEG, 1)
+    whole = image.tobytes() if reduction == 1 else _decode_strictly(image, tile, data)
+    if _decode_strictly(image, tile, data[:end_of_header] + scans) != whole:
+        raise ValueError("it is cut short")
 
 
 def _decode_strictly(image: Image.Image, tile: Any, data: bytes) -> bytes:
