@@ -1,0 +1,60 @@
+"""With garbage collection off, a clip leaves nothing behind, however its decoding ends."""
+
+import contextlib
+import gc
+
+import av
+import pytest
+
+import mmload
+from mmload.testing import make_audio
+from tests.making import load_all
+from tests.making_video import video
+
+
+def spoiled(data):
+    """Return a file whole, cut short, and with its middle overwritten."""
+    quarter = len(data) // 4
+    return [data, data[: 2 * quarter], data[:quarter] + b"\xff" * 2 * quarter + data[3 * quarter :]]
+
+
+@pytest.fixture
+def clips(monkeypatch):
+    """Turn garbage collection off. Give rows, and whether each container has been closed."""
+    are_closed, real_open = [], av.open
+
+    @contextlib.contextmanager
+    def watched(*arguments, **options):
+        with real_open(*arguments, **options) as container:
+            are_closed.append(is_closed := [False])
+            try:
+                yield container
+            finally:
+                is_closed[0] = True
+
+    files = [video(8), video(8, "matroska"), video(8, "mpegts"), make_audio(format="flac")]
+    rows = [{"x": each} for data in files for each in spoiled(data)] + [{}]
+    monkeypatch.setattr(av, "open", watched)
+    gc.collect()
+    gc.disable()
+    yield rows, are_closed
+    gc.enable()
+
+
+@pytest.mark.parametrize(
+    ("field", "limits"),
+    [
+        (mmload.Video("x", frames=3, optional=True), None),
+        (mmload.Video("x", max_pixels=1, optional=True), None),
+        (mmload.Video("x", optional=True), mmload.Limits(decoded_size=1)),
+        (mmload.Audio("x", optional=True), None),
+    ],
+    ids=["decoded", "only probed", "abandoned after a frame", "sound"],
+)
+def test_every_container_is_closed_and_freed(clips, field, limits):
+    rows, are_closed = clips
+    load_all(mmload.Dataset(rows, limits=limits), {"x": field}, on_error="skip", processes=0)
+    assert are_closed
+    assert all(is_closed for (is_closed,) in are_closed)
+    kinds = av.container.Container, av.VideoFrame, av.AudioFrame, av.Packet
+    assert not [each for each in gc.get_objects() if issubclass(type(each), kinds)]
