@@ -159,5 +159,7 @@ async def _glob(storage: Storage, path: str) -> list[Entry]:
         matches = re.compile(glob_translate(pattern)).match
     except (ValueError, re.error) as error:
         raise DatasetError(f"{shown(path)} is not a valid glob: {error}") from error
+    if storage.is_local(folder) and not await storage.stat(folder):  # It may be no name at all.
+        return []
     entries = await storage.list(folder, None if "**" in pattern else pattern.count("/") + 1)
     return sorted(entry for entry in entries if matches(urls.below(folder, entry.url) or ""))

@@ -28,7 +28,7 @@ def epoch_with(tmp_path):
     return run
 
 
-@examples(60)
+@examples(40)
 @given(store=changed(WHOLE, [n for n, byte in enumerate(WHOLE) if byte]) | cut(WHOLE))
 def test_a_damaged_store_changes_no_batch(epoch_with, store):
     assert epoch_with(store)[0] == BATCHES

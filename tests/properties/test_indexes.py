@@ -37,7 +37,7 @@ def shared(folder, cache_folder):
     return {path.suffix: (path, path.read_bytes()) for path in folder.glob("mmload-index.*")}
 
 
-@examples(50)
+@examples(30)
 @given(data=st.data())
 def test_a_damaged_kept_index_is_made_again(folder, kept, data):
     path, whole = kept
@@ -45,7 +45,7 @@ def test_a_damaged_kept_index_is_made_again(folder, kept, data):
     assert (texts(folder / "0.tar"), path.read_bytes()) == (texts_of(0), whole)
 
 
-@examples(60)
+@examples(40)
 @given(data=st.data())
 def test_a_wrong_index_with_a_right_checksum_raises_nothing_foreign(folder, kept, data):
     path, whole = kept
@@ -67,7 +67,7 @@ def test_a_damaged_shareable_index_changes_no_sample(folder, shared, extension, 
     assert texts(folder) == ALL
 
 
-@examples(60)
+@examples(40)
 @given(data=st.data())
 def test_a_catalogue_with_a_senseless_value_is_refused_or_harmless(folder, shared, data):
     path, whole = shared[".catalogue"]

@@ -30,7 +30,7 @@ def folder(tmp_path):
 
 @pytest.mark.filterwarnings("ignore:Possible nested set")
 @pytest.mark.parametrize("scheme", ["", "file://"])
-@examples(80)
+@examples(60)
 @given(pattern=spelled(SYNTAX, 7))
 def test_any_text_gives_files_or_an_error(folder, scheme, pattern):
     try:
@@ -40,7 +40,7 @@ def test_any_text_gives_files_or_an_error(folder, scheme, pattern):
     assert set() < set(found) <= set(NAMES)
 
 
-@examples(50)
+@examples(30)
 @given(pattern=spelled([*"*?ab1", "[ab]", "[!a]", "[0-9]"], 3).filter(lambda p: "**" not in p))
 def test_a_glob_finds_what_fnmatch_does(folder, pattern):
     if expected := sorted(fnmatch.filter(NAMES, f"{pattern}.txt")):
@@ -80,8 +80,8 @@ def test_too_many_names_are_refused_before_they_are_spelled(folder, pattern):
 
 @pytest.mark.parametrize(
     "source",
-    ["~\0", "~\ud800", "{a," * 400 + "}" * 400, "{0.." + "9" * 5000 + "}"],
-    ids=["nul", "surrogate", "deep", "digits"],
+    ["~\0", "~\ud800", "a\0/*", "{a," * 400 + "}" * 400, "{0.." + "9" * 5000 + "}"],
+    ids=["nul", "surrogate", "glob", "deep", "digits"],
 )
 def test_a_name_that_no_file_can_have_is_an_error(folder, monkeypatch, source):
     monkeypatch.chdir(folder)

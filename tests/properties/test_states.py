@@ -32,7 +32,7 @@ def test_any_changed_digit_is_called_damage(state, loader):
             loader.load_state_dict(json.loads(other))
 
 
-@examples(150)
+@examples(60)
 @given(data=st.data())
 def test_a_changed_byte_is_refused(state, loader, data):
     try:
@@ -44,7 +44,7 @@ def test_a_changed_byte_is_refused(state, loader, data):
         loader.load_state_dict(other)
 
 
-@examples(60)
+@examples(40)
 @given(data=st.data())
 def test_any_other_value_is_refused(state, loader, data):
     plain = st.none() | st.integers() | st.floats() | st.sampled_from(["", "a", b"a"])

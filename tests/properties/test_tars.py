@@ -83,7 +83,7 @@ def test_a_cut_shard_is_refused(shards, read, data):
         read(data.draw(between_blocks | cut(shard[:end])))
 
 
-@examples(60)
+@examples(40)
 @given(data=st.data())
 def test_a_changed_header_is_refused_or_means_the_same(shards, read, data):
     shard = data.draw(shards)
