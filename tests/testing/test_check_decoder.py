@@ -39,6 +39,8 @@ SAMPLES = {
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_a_built_in_decoder_passes(name):
+    if name == "jpeg":
+        pytest.importorskip("simplejpeg")
     check_decoder(BUILT_IN[name], SAMPLES[name]())
 
 

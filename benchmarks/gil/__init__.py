@@ -1,0 +1,1 @@
+"""Free-threaded Python, with the GIL on and off."""
