@@ -13,6 +13,7 @@ import mmload
 from mmload_adapters.replies import Reply, Version
 
 _UNPACKED_BYTES_KEPT = 2**26
+_HIGHEST_RATIO = 1032  # No byte of gzip unpacks to more.
 
 
 class CheckedReads(mmload.Adapter):
@@ -52,11 +53,12 @@ class CheckedReads(mmload.Adapter):
                     _check_end(reply, left, stop)
                     return
                 if reply.status == 200:
-                    packed = []
+                    packed = bytearray()
                     while piece := await _next_piece(reply):
-                        packed.append(piece)
+                        packed += piece
+                        self.limits.check("file_size", len(packed), "the gzip-encoded file")
                         yield b""  # Nothing is handed on unchecked, but this is no stall.
-                    data = await asyncio.to_thread(_unpack, b"".join(packed), reply.encoding)
+                    data = await asyncio.to_thread(_unpack, packed, reply.encoding, self.limits)
                     if stop is not None:
                         self._keep(url, version, data)
                     yield data[start:stop]
@@ -108,10 +110,14 @@ def _check_end(reply: Reply, left: int | None, stop: int | None) -> None:
         raise OSError(f"it sent only {reply.headers['content-range']}")
 
 
-def _unpack(packed: bytes, encoding: str) -> bytes:
+def _unpack(packed: bytearray, encoding: str, limits: mmload.Limits) -> bytes:
     if encoding != "gzip":
         raise OSError(f"it is served with the encoding {encoding!r}. Store it plain or as gzip")
     try:
+        if len(packed) * _HIGHEST_RATIO > limits.file_size:  # Measure it, keeping nothing.
+            with gzip.GzipFile(fileobj=io.BytesIO(packed)) as file:
+                while file.read(2**22):
+                    limits.check("file_size", file.tell(), "the unpacked file")
         if packed:
             return gzip.decompress(packed)
     except (EOFError, OSError, zlib.error):

@@ -43,6 +43,8 @@ class LocalAdapter(mmload.Adapter):
                 raise mmload.StorageError(
                     f"{url!r} has changed since it was found. Open the data again."
                 )
+            if stop is None:
+                self.limits.check("file_size", status.st_size, "the file")
             wanted = (status.st_size if stop is None else stop) - start
             data = os.pread(file, wanted, start)
             # One call returns 2 GiB at most.

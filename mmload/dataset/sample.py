@@ -28,6 +28,8 @@ class Sample(Mapping[str, Any]):
         if not isinstance(part, Location):
             return str(part) if isinstance(part, Cell) else part
         with naming_sample(self.key):
+            limits = (part.access or self._storage.access).limits
+            limits.check("file_size", (part.stop or 0) - part.start, "the member")
             return self._storage.read_now(part)
 
     def __contains__(self, name: object) -> bool:

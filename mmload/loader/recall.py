@@ -66,9 +66,7 @@ class Recall:
                         continue
                     hits, misses = hits + (held is not None), misses + (held is None)
                     content = part.content if held is None else held
-                    found.append(
-                        Part(part.name, content, part.extension, part.json_paths, part.url, key)
-                    )
+                    found.append(Part(part.name, content, *part[2:5], key, part.limits))
                 if found:
                     row.parts[name] = found
         self._counts.add(hits, misses)

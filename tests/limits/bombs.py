@@ -9,10 +9,11 @@ import zlib
 import numpy as np
 
 import mmload
-from mmload.testing import make_image
+from mmload.testing import http_server, make_image
 from mmload.testing.makers.audio import written as written_sound
 from tests.making import load_all, write_tar
 from tests.making_video import video
+from tests.storage.serving import scripted
 
 # Measuring a gzip file takes a second for each GB, so the defaults would be slow to reach.
 LOWERED = mmload.Limits(file_size="150MB", manifest_size="150MB")
@@ -86,6 +87,30 @@ def array_header(folder):
 @bomb("SampleError", "file_size")
 def gzip_part(folder):
     load_cell(mmload.Text(), {"path": "a.txt.gz", "bytes": swelling()}, limits=LOWERED)
+
+
+@bomb("SampleError", "file_size")
+def loose_file(folder):
+    load_cell(mmload.Bytes(), written(folder / "a.bin", b"", 2**33))
+
+
+@bomb("SampleError", "file_size")
+def gzip_encoded_reply(folder):
+    answer = 200, {"Content-Encoding": "gzip"}, swelling()
+    with scripted(lambda request: answer) as server:
+        load_cell(mmload.Bytes(), f"{server.url}/a.bin", limits=LOWERED)
+
+
+@bomb("SampleError", "file_size")
+def remote_file(folder):
+    written(folder / "a.bin", b"", 2**33)
+    with http_server(folder) as server:
+        load_cell(mmload.Bytes(), f"{server.url}/a.bin")
+
+
+@bomb("SampleError", "file_size")
+def member_read_directly(folder):
+    mmload.Dataset(written(folder / "a.tar", header("a.bin", 2**33), 2**33 + 3 * 512))[0]["bin"]
 
 
 @bomb("SampleError", "file_size")

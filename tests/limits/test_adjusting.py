@@ -99,7 +99,9 @@ def test_brackets_in_strings_and_side_by_side_are_no_nesting(tmp_path):
     assert dict(mmload.Dataset(tmp_path / "m.jsonl", limits=mmload.Limits(json_depth=3))[0]) == row
 
 
-@pytest.mark.parametrize("options", [{"processes": 0}, {"processes": 1}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"cache": mmload.Cache(memory="1MB")}, {"processes": 1}], ids=["cache", "helper"]
+)
 def test_each_member_of_a_mix_keeps_its_limits(options):
     def member(key, size):
         rows = [{"id": key, "x": make_audio()}]
