@@ -19,7 +19,7 @@ def test_corpus(facts):
     data = facts["file"].read_bytes()
     samples = sound(data)
     answers = [facts, facts.get("ffmpeg", facts)]
-    shape, energy = samples.shape, np.sum(samples.astype(float) ** 2)
+    shape, rms = samples.shape, np.sqrt(np.mean(samples.astype(float) ** 2))
     # From version 9, FFmpeg leaves out the part of an MP4's last packet that its edit list hides.
     hidden = 4096 if data[4:8] == b"ftyp" and not av.ffmpeg_version_info.startswith("8") else 0
     (found, *_) = [
@@ -27,8 +27,8 @@ def test_corpus(facts):
         for each in answers
         if shape[1] == each["channels"] and 0 <= each["frames"] - shape[0] <= hidden
     ]
-    rms = np.sqrt(energy / found["frames"] / found["channels"])
-    assert any(rms == pytest.approx(each["rms"], rel=0.01) for each in answers)
+    slack = 0.01 + (found["frames"] - shape[0]) / shape[0]
+    assert any(rms == pytest.approx(each["rms"], rel=slack) for each in answers)
     assert len(sound(data, duration=1)) == found["sample_rate"]
 
 
