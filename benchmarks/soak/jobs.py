@@ -44,7 +44,7 @@ class Steady:
 
 
 class Restarted:
-    """Runs each epoch in legs of a few steps. Each has new loaders, and the last one's JSON state."""
+    """Runs each epoch in legs of a few steps. Each resumes new loaders from a JSON state."""
 
     def __init__(self, name: str, open_data: Callable[[], Data], seed: int) -> None:
         self.resumes = self.resumes_in_helpers = 0

@@ -13,7 +13,6 @@ import socket
 import sys
 import warnings
 
-from mmload.helpers.serving import Server
 from mmload.helpers.wire import Wire
 
 _SET_PARENT_DEATH_SIGNAL = 1
@@ -25,6 +24,8 @@ def main() -> None:
         sys.stdout.reconfigure(line_buffering=True)  # Helpers are killed, not asked to flush.
     parent, *files = map(int, sys.argv[1:])
     _die_with(parent)
+    from mmload.helpers.serving import Server  # Torch takes seconds, in which the parent may die.
+
     wires = [Wire(socket.socket(fileno=file)) for file in files]
     try:
         sys.path[:], sys.argv[:], preloaded = pickle.loads(wires[0].receive()[0])
