@@ -13,7 +13,6 @@ from mmload.loader.sampling import CheckedSampler, SampledLaps
 from mmload.order.deal import Leg
 from mmload.order.dealers import BySampler, BySize, Dealer
 from mmload.order.plan import Pick, Place, Plan, Step, stand_ins
-from mmload.pipeline.meters import turn_to
 from mmload.storage.storage import Storage
 
 _log = logging.getLogger("mmload")
@@ -56,7 +55,6 @@ class IndexedFeed(Feed):
         return self._plan().windows(place)
 
     def record(self, sample: int) -> Record:
-        turn_to(sample)  # Its key comes only with the record, after any `Dataset.map`.
         return self._table.sample(sample)
 
     def prepare(self, window: list[Step], storage: Storage) -> None:

@@ -37,5 +37,6 @@ def load_one(
     row = rows.locate(recipe, Pick(sample=0, seed=seed, valid=True), lambda _: record)
     rows.decode(recipe, {0: row}, storage.fetch_now(row.locations()), {}, lambda _: None)
     if row.error:
-        raise row.error
+        errors, row.error = [row.error], None  # Its traceback will hold the row.
+        raise errors.pop()
     return dict(row.values)

@@ -1,5 +1,6 @@
 """How many threads and helper processes a loader gets."""
 
+import sys
 from typing import NamedTuple
 
 from mmload import options
@@ -53,13 +54,15 @@ def staffing(threads: object, processes: object, finishing: Finishing, *, caches
     runs_python = finishing.recipe.runs_python
     light = min(cores, 2) if decodes_on_gpu and not runs_python else cores
     total = options.integer_or_auto("threads", threads, auto=light, least=0)
-    here = min(total, _MOST_THREADS_HERE) if threads == "auto" else total
+    has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()
+    here = min(total, _MOST_THREADS_HERE) if threads == "auto" and has_gil else total
     helpers = options.integer_or_auto("processes", processes, auto=0, least=0)
     if helpers and not total:
         raise ValueError("threads=0 works in the caller, so it cannot go with processes=.")
     if helpers and not can_start_helpers():
         raise ValueError("Helper processes need Linux. Pass processes=0.")
-    if processes == "auto" and can_start_helpers() and not caches:  # Hits would have to travel.
+    # With a memory cache, every hit would have to travel to a helper.
+    if processes == "auto" and has_gil and can_start_helpers() and not caches:
         each = 1 if runs_python or decodes_on_gpu else _THREADS_FOR_A_GIL
         if min(total, cores) >= 2 * each and cores >= _FEWEST_CORES:
             helpers = -(-min(total, cores) // each)

@@ -55,6 +55,8 @@ class Queue:
 
     Attributes:
         misses: How often the taker has found nothing ready.
+        item_bytes: The size of recent items, leaning to the largest. Until it is known, the queue
+            holds no more than its floor.
     """
 
     def __init__(
@@ -77,7 +79,7 @@ class Queue:
         self._lock = threading.RLock()
         self._line: deque[Slot] = deque()
         self._reserved = 0
-        self._item_bytes: float | None = None  # Of recent items, leaning to the largest.
+        self.item_bytes: float | None = None
         self._ending: Any = WAIT
         self._is_abandoned = False
         self._awaiting_room: list[Waker] = []
@@ -117,9 +119,9 @@ class Queue:
             if self._is_abandoned:
                 return
             slot.item = item
-            if self._item_bytes is None:
+            if self.item_bytes is None:
                 _wake(self._awaiting_room)
-            self._item_bytes = max(size, 0.9 * (self._item_bytes or 0))
+            self.item_bytes = max(size, 0.9 * (self.item_bytes or 0))
             if not self._ordered:
                 self._line.append(slot)
             if self._line[0] is slot:
@@ -194,9 +196,7 @@ class Queue:
             return False
         if self._reserved < self._floor:
             return True
-        return (
-            self._item_bytes is not None and (self._reserved + 1) * self._item_bytes <= _MAX_BYTES
-        )
+        return self.item_bytes is not None and (self._reserved + 1) * self.item_bytes <= _MAX_BYTES
 
 
 class _Signal:

@@ -79,6 +79,7 @@ class Tuner:
         self._trial: _Trial | None = None
         self._more, self._fewer = _Pause(), _Pause(left=2)
         self._memory_before: int | None = None
+        self._item_bytes: float | None = None
 
     async def follow(
         self, meter: Meter, outbox: Queue, last: Queue, resize: Callable[[int], None]
@@ -94,12 +95,14 @@ class Tuner:
                 last.misses,
             )
 
+        if outbox.item_bytes is None:  # Or each run would begin with a round of few calls.
+            outbox.item_bytes = self._item_bytes
         now, in_force = look(), 0
         while True:
             if in_force != self.concurrency:
                 resize(in_force := self.concurrency)
             await asyncio.sleep(_TICK_SECONDS)
-            before, now = now, look()
+            before, now, self._item_bytes = now, look(), outbox.item_bytes
             work = now[0] - before[0]
             if self._unsettled > 0:
                 self._unsettled -= work.calls

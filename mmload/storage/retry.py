@@ -169,7 +169,10 @@ class Attempts:
                 return
         final = (Error, FileNotFoundError, PermissionError, io.UnsupportedOperation)
         if isinstance(failure, final) or self._adapter.blocking:
-            raise failure
+            try:
+                raise failure
+            finally:
+                del failure  # Its traceback holds this frame, and a cycle would keep both.
         self._failures += 1
         is_dead = isinstance(failure, ConnectionRefusedError) and not is_outage(failure)
         has_few_tries = is_dead and not self._patient and self._failures >= _TRIES_FOR_A_DEAD_HOST

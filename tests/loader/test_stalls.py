@@ -40,7 +40,7 @@ CASES = {
     "transform": (lambda f: loader(transform=at_row_1(f), batch_size=3), "sample '1'"),
     "collate": (lambda f: loader(collate=f, batch_size=3), "samples '0', '1', '2'"),
     "batch_transform": (lambda f: loader(batch_transform=f, batch_size=2), "samples '0', '1'"),
-    "map": (lambda f: loader(mmload.Dataset(ROWS).map(at_row_1(f)), batch_size=3), "sample 1"),
+    "map": (lambda f: loader(mmload.Dataset(ROWS).map(at_row_1(f)), batch_size=3), "sample '1'"),
     "filter": (lambda f: loader(mmload.Stream(ROWS).filter(at_row_1(f))), "sample '1'"),
     "sampler": (lambda f: loader(batch_sampler=lambda *_: f([[0]])), "'order'"),
     "sampler in len": (lambda f: list(loader(batch_sampler=lambda *_: f([[0]]))), "'order'"),
