@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
-import io
 from collections.abc import AsyncGenerator
 
-from mmload.errors import SampleError, StorageError, shown
+from mmload.errors import SampleError
 from mmload.plugin.adapter import Adapter
+from mmload.storage.attempts import Attempts, Gate
+from mmload.storage.failures import failed, is_outage, refused, unreadable
 from mmload.storage.merging import Location
-from mmload.storage.retry import Attempts, Gate, Retry, is_outage
+from mmload.storage.retry import Retry
 
 REQUESTS_AT_ONCE = 64
 _WITNESSES = 3
@@ -104,34 +105,6 @@ class Remote:
     async def _first_piece(self, url: str) -> None:
         async with contextlib.aclosing(self.attempts(url).pieces(Location(url))) as pieces:
             await anext(pieces, None)
-
-
-def refused(url: str, error: SampleError) -> SampleError:
-    """Return a limit's error with its place, and without the frames that hold the bytes so far."""
-    return SampleError(error.args[0], url=shown(url))
-
-
-def unreadable(url: str, error: OSError) -> SampleError:
-    result = SampleError(f"the file cannot be read: {_reason(error)}.", url=shown(url))
-    result.__cause__ = error
-    return result
-
-
-def failed(url: str, error: OSError) -> StorageError:
-    remedy = ""
-    if isinstance(error, io.UnsupportedOperation):
-        remedy = " A Dataset reads ranges of a file. mmload.Stream reads it from front to back."
-    elif isinstance(error, PermissionError):
-        remedy = " Check its permissions, and the credentials in storage_options."
-    elif isinstance(error, FileNotFoundError):
-        remedy = " If it was removed on purpose, make the Dataset again."
-    elif error.__cause__:
-        remedy = " To wait longer for the storage, pass retry=mmload.Retry(attempts=, timeout=)."
-    return StorageError(f"{shown(url)} cannot be read: {_reason(error)}.{remedy}")
-
-
-def _reason(error: OSError) -> str:
-    return (error.strerror or str(error) or type(error).__name__).rstrip(".")
 
 
 def _host(url: str) -> str:

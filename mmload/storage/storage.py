@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import uuid
 import weakref
 from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from typing import Any
@@ -13,8 +14,9 @@ from mmload.plugin.adapter import Entry
 from mmload.plugin.limits import DEFAULT_LIMITS, Limits
 from mmload.plugin.registry import Registry
 from mmload.storage import urls
+from mmload.storage.failures import failed, refused, unreadable
 from mmload.storage.merging import Location, merge, shared_out
-from mmload.storage.remote import Remote, failed, refused, unreadable
+from mmload.storage.remote import Remote
 from mmload.storage.retry import Retry
 
 # A missing or oversized file may be one bad sample, so that error is a result for the caller.
@@ -23,15 +25,19 @@ Fetched = dict[Location, bytes | SampleError]
 _TWINS = {"http": "https", "https": "http", "s3": "s3a", "s3a": "s3"}
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True)
 class Access:
-    """A data set's way into its storage. The options may hold secrets, so they are never shown."""
+    """A data set's way into its storage. The options may hold secrets, so they are never shown.
 
-    options: Mapping[str, Any] = dataclasses.field(repr=False)
-    retry: Retry
-    limits: Limits = DEFAULT_LIMITS
+    It equals its pickled copies, which so share one adapter: each job brings a helper another.
+    """
+
+    options: Mapping[str, Any] = dataclasses.field(repr=False, compare=False)
+    retry: Retry = dataclasses.field(compare=False)
+    limits: Limits = dataclasses.field(default=DEFAULT_LIMITS, compare=False)
     #: A file that has come from each host that the user named. It tells an outage from a dead link.
-    homes: dict[str, str] = dataclasses.field(default_factory=dict, repr=False)
+    homes: dict[str, str] = dataclasses.field(default_factory=dict, repr=False, compare=False)
+    identity: str = dataclasses.field(default_factory=lambda: uuid.uuid4().hex, repr=False)
 
     def options_for(self, scheme: str) -> Mapping[str, Any]:
         """Return the plain options, with those given for this scheme, as in `{"s3": {...}}`."""

@@ -87,6 +87,14 @@ def test_a_mix_can_be_pickled():
     assert Job(pickle.loads(pickle.dumps(mixed))).rows == Job(mixed).rows
 
 
+def test_pickled_copies_of_a_member_share_one_adapter(tmp_path):
+    """Each job brings a helper process another copy of its rows' storage settings."""
+    member = mmload.Dataset(write_files(tmp_path, {"a.txt": "a"}))
+    mixed = mmload.mix([pickle.loads(pickle.dumps(member)) for _ in range(3)])
+    assert [sample["txt"] for sample in mixed] == [b"a"] * 3
+    assert len(mixed._storage.scheduler._resources) == 1
+
+
 def test_other_weights_are_other_data():
     first, second = (mmload.mix([rows(5, "a"), rows(5, "b")], weights=[1, w]) for w in (1, 4))
     with pytest.raises(mmload.StateError, match="other data"):

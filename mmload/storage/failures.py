@@ -1,0 +1,66 @@
+"""Takes the secrets out of adapters' errors, and words them as mmload's."""
+
+import io
+
+from mmload.errors import Error, SampleError, StorageError, shown, without_secrets
+from mmload.plugin.adapter import Adapter
+
+_KINDS = (FileNotFoundError, PermissionError, io.UnsupportedOperation, ConnectionRefusedError)
+
+
+def cleaned(error: Exception, adapter: Adapter, url: str, timeout: float) -> Exception:
+    """Return a copy of an adapter's error with no URL's secrets, no cause and no frames.
+
+    Client libraries put whole signed URLs into their messages, so the original goes no further.
+    """
+    if adapter.blocking:
+        return error
+    text = without_secrets(str(error), url, adapter.options)
+    if isinstance(error, Error):
+        return type(error)(text)
+    if isinstance(error, TimeoutError):
+        return TimeoutError(text or f"nothing came for {timeout:g} s")
+    if not isinstance(error, OSError):
+        return StorageError(f"{shown(url)}: {type(error).__name__}: {text}")
+    kind = next((each for each in _KINDS if isinstance(error, each)), OSError)
+    return marked_like(error, kind(text or type(error).__name__))
+
+
+def is_outage(error: Exception) -> bool:
+    """Tell whether the adapter knows that the trouble is not with one file."""
+    return bool(getattr(error, "is_outage", False))
+
+
+def marked_like(original: Exception, error: OSError) -> OSError:
+    vars(error).update(
+        retry_after=getattr(original, "retry_after", None), is_outage=is_outage(original)
+    )
+    return error
+
+
+def refused(url: str, error: SampleError) -> SampleError:
+    """Return a limit's error with its place, and without the frames that hold the bytes so far."""
+    return SampleError(error.args[0], url=shown(url))
+
+
+def unreadable(url: str, error: OSError) -> SampleError:
+    result = SampleError(f"the file cannot be read: {_reason(error)}.", url=shown(url))
+    result.__cause__ = error
+    return result
+
+
+def failed(url: str, error: OSError) -> StorageError:
+    remedy = ""
+    if isinstance(error, io.UnsupportedOperation):
+        remedy = " A Dataset reads ranges of a file. mmload.Stream reads it from front to back."
+    elif isinstance(error, PermissionError):
+        remedy = " Check its permissions, and the credentials in storage_options."
+    elif isinstance(error, FileNotFoundError):
+        remedy = " If it was removed on purpose, make the Dataset again."
+    elif error.__cause__:
+        remedy = " To wait longer for the storage, pass retry=mmload.Retry(attempts=, timeout=)."
+    return StorageError(f"{shown(url)} cannot be read: {_reason(error)}.{remedy}")
+
+
+def _reason(error: OSError) -> str:
+    return (error.strerror or str(error) or type(error).__name__).rstrip(".")
