@@ -1,5 +1,6 @@
 """Checks for the options of public classes. Each returns the value, or says what is allowed."""
 
+import codecs
 import math
 import numbers
 from collections.abc import Callable, Collection
@@ -56,6 +57,14 @@ def size(name: str, value: object) -> int:
         return int(humanfriendly.parse_size(value))
     except humanfriendly.InvalidSize:
         raise ValueError(f"{name}={value!r} is not a size such as '8GB' or 8_000_000.") from None
+
+
+def encoding(name: str, value: str | None) -> str | None:
+    """Check the optional name of a text encoding."""
+    try:
+        return value and codecs.lookup(value).name
+    except LookupError as error:
+        raise ValueError(f"{name}={value!r} is unknown. Try 'utf-16' or 'cp1252'.") from error
 
 
 def pair(name: str, value: Any, check: Callable[[str, Any], T]) -> tuple[T, T]:

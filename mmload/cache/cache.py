@@ -9,6 +9,7 @@ from typing import Any
 from mmload import options
 from mmload.cache.disk import Disk
 from mmload.cache.memory import Memory
+from mmload.storage.cache_folder import cache_folder
 
 
 class Cache:
@@ -38,7 +39,8 @@ class Cache:
         self._disk_size = options.size("disk", disk)
         self._directory = None if directory is None else _checked_directory(directory)
         self._memory = Memory(self._memory_size) if self._memory_size else None
-        self._disk: Disk | None = None
+        folder = self._directory or cache_folder().absolute()
+        self._disk = Disk(folder, self._disk_size) if self._disk_size else None
         self._plugins: dict[int, object] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -48,11 +50,6 @@ class Cache:
     def __repr__(self) -> str:
         directory = f", directory={str(self._directory)!r}" if self._directory else ""
         return f"Cache(memory={self._memory_size:_}, disk={self._disk_size:_}{directory})"
-
-    def _disk_in(self, default_directory: Path) -> Disk | None:
-        if self._disk is None and self._disk_size:
-            self._disk = Disk(self._directory or default_directory.absolute(), self._disk_size)
-        return self._disk
 
     def _numbers_of(self, plugins: Iterable[object]) -> list[int]:
         """Tell plugins apart. They are kept, so that no later object gets the same number."""

@@ -1,10 +1,25 @@
-"""Says why `on_bad_shard="skip"` leaves a shard out: to the log, and to `mmload check`."""
+"""`on_bad_shard`, which says why it leaves a shard out: to the log, and to `mmload check`."""
 
 import contextlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Literal, get_args
+
+from mmload import options
+from mmload.errors import shown
+
+OnBadShard = Literal["raise", "skip"]
 
 _log = logging.getLogger("mmload")
+
+
+def skips_bad_shards(on_bad_shard: object) -> bool:
+    return options.choice("on_bad_shard", on_bad_shard, get_args(OnBadShard)) == "skip"
+
+
+def log_missing_shards(urls: Iterable[str]) -> None:
+    for url in urls:
+        log_bad_shard(f"{shown(url)} does not exist.")
 
 
 def log_bad_shard(reason: str) -> None:

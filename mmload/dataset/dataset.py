@@ -6,18 +6,20 @@ import math
 import operator
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
-from typing import Any, Self, cast
+from typing import Any, Self, get_args
 
 import numpy as np
 
 from mmload import options
 from mmload.dataset import hugging_face, names
-from mmload.dataset.discovery import Manifests, Shards, discover
+from mmload.dataset.bad_shards import OnBadShard
+from mmload.dataset.discovery import discover
 from mmload.dataset.files import FileTable
-from mmload.dataset.indexing import Indexing, OnBadShard, open_shards
+from mmload.dataset.finding import FoundShards, checked_paths
+from mmload.dataset.indexing import Indexing, open_shards
+from mmload.dataset.manifests.finding import Manifests
 from mmload.dataset.manifests.json_rows import NoRowsError
 from mmload.dataset.manifests.table import ManifestTable, read_all
-from mmload.dataset.manifests.text import checked_encoding
 from mmload.dataset.rows import RowTable
 from mmload.dataset.sample import Sample
 from mmload.dataset.shards import ShardTable
@@ -80,9 +82,10 @@ class Dataset:
         access = checked_access(storage_options, retry, limits)
         self._storage = Storage(Registry(plugins, access.limits), access)
         root = None if root is None else urls.normalized(root)
+        encoding = options.encoding("encoding", encoding)
         indexing = Indexing.checked(index, scan_limit, on_bad_shard)
         with self._storage.briefly() as storage:
-            self._table = _open(source, storage, root, key, checked_encoding(encoding), indexing)
+            self._table = _open(source, storage, root, key, encoding, indexing)
         if indexing.index and not isinstance(self._table, ShardTable):
             raise DatasetError(
                 f"index={shown(indexing.index)!r} is for shards, and the source has none. "
@@ -191,12 +194,10 @@ def _open(
     if not isinstance(source[0], str | os.PathLike):
         return RowTable(source, root or os.getcwd(), key)
 
-    if "" in source:
-        raise DatasetError("A path in the source is empty. For the working directory, pass '.'.")
-    paths, rules = [*map(urls.normalized, source)], ("first_dot", "last_dot")
+    paths = checked_paths(source)
     wait_for = storage.scheduler.wait_for
     find = functools.partial(discover, storage, paths, root, allow_missing_shards=indexing.skips)
-    found = wait_for(find(allow_manifests=key not in rules))
+    found = wait_for(find(allow_manifests=key not in get_args(names.KeyRule)))
     if isinstance(found, Manifests):
         try:
             rows = read_all(storage, found.entries, encoding)
@@ -206,8 +207,8 @@ def _open(
                 raise
         found = wait_for(find(allow_manifests=False))
     assert not isinstance(found, Manifests)
-    rule = cast(names.KeyRule | None, options.choice("key", key, (None, *rules)))
-    if isinstance(found, Shards):
+    rule = names.checked_rule(key)
+    if isinstance(found, FoundShards):
         return open_shards(found, rule or "first_dot", storage, indexing)
     files = FileTable(found, rule or "last_dot")
     if not len(files):

@@ -6,7 +6,7 @@ from typing import Any
 
 from mmload.dataset import names
 from mmload.dataset.arrays import Strings, compact
-from mmload.dataset.discovery import LooseFiles
+from mmload.dataset.class_folders import LooseFiles
 from mmload.dataset.table import FolderLabel, Record, Table, digest
 from mmload.errors import listed
 from mmload.storage import urls

@@ -3,15 +3,15 @@
 import dataclasses
 import os
 from collections.abc import Sequence
-from typing import Literal, Self, get_args
+from typing import Self
 
 import humanfriendly
 
 from mmload import options
 from mmload.dataset import names
 from mmload.dataset.arrays import release_freed_memory
-from mmload.dataset.bad_shards import log_bad_shard
-from mmload.dataset.discovery import Shards
+from mmload.dataset.bad_shards import log_missing_shards, skips_bad_shards
+from mmload.dataset.finding import FoundShards
 from mmload.dataset.scanning import Scanner
 from mmload.dataset.shard_index import ShardIndex
 from mmload.dataset.shards import ShardTable
@@ -22,8 +22,6 @@ from mmload.errors import DatasetError, listed, shown
 from mmload.plugin.adapter import Entry
 from mmload.storage import urls
 from mmload.storage.storage import Storage
-
-OnBadShard = Literal["raise", "skip"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,15 +39,15 @@ class Indexing:
         return cls(
             None if index is None else urls.normalized(index),
             None if scan_limit is None else options.size("scan_limit", scan_limit),
-            options.choice("on_bad_shard", on_bad_shard, get_args(OnBadShard)) == "skip",
+            skips_bad_shards(on_bad_shard),
         )
 
 
 def open_shards(
-    found: Shards, rule: names.KeyRule, storage: Storage, indexing: Indexing
+    found: FoundShards, rule: names.KeyRule, storage: Storage, indexing: Indexing
 ) -> ShardTable:
     scanner, shards = Scanner(storage, rule), [*dict.fromkeys(found.entries)]
-    log_missing(found)
+    log_missing_shards(found.missing)
     catalogues = storage.scheduler.wait_for(catalogues_for(storage, shards, indexing.index))
     indexes: dict[Entry, ShardIndex | Listing] = {**fresh_listings(scanner, shards, catalogues)}
     for shard in shards:
@@ -67,12 +65,7 @@ def open_shards(
     return ShardTable(good, rule, storage, skipped)
 
 
-def log_missing(found: Shards) -> None:
-    for url in found.missing:
-        log_bad_shard(f"{shown(url)} does not exist.")
-
-
-def skipped_of(found: Shards, good: Sequence[Entry]) -> list[str]:
+def skipped_of(found: FoundShards, good: Sequence[Entry]) -> list[str]:
     """Return the other shards' names. Raises `DatasetError` if there is no good one."""
     bad = [shard.url for shard in set(found.entries).difference(good)]
     skipped = sorted(map(shown, found.missing + bad))

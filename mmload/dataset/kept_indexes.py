@@ -5,23 +5,18 @@ import functools
 import hashlib
 import json
 import logging
-import os
 from collections.abc import Callable
 from pathlib import Path
 
 import filelock
-import platformdirs
 
 from mmload.dataset.shard_index import FORMAT_VERSION, ShardIndex
 from mmload.errors import shown
 from mmload.plugin.adapter import Entry
+from mmload.storage.cache_folder import cache_folder
 
 _log = logging.getLogger("mmload")
 _FIRST_PATIENCE, _LATER_PATIENCE = 10.0, 120.0  # Seconds of waiting between log messages.
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("MMLOAD_CACHE_DIR") or platformdirs.user_cache_dir("mmload"))
 
 
 class KeptIndex:

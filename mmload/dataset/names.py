@@ -4,10 +4,11 @@ import array
 import logging
 import re
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast, get_args
 
 import numpy as np
 
+from mmload import options
 from mmload.dataset.arrays import Integers, Strings, compact, narrowed
 from mmload.errors import DatasetError, listed, shown
 
@@ -22,6 +23,10 @@ _LITTER = re.compile(
 )
 _PAPERWORK = frozenset({"readme", "license", "licence"})
 _PAPERWORK_EXTENSIONS = frozenset({"", "md", "rst", "txt"})
+
+
+def checked_rule(key: str | None) -> KeyRule | None:
+    return cast(KeyRule | None, options.choice("key", key, (None, *get_args(KeyRule))))
 
 
 def is_litter(path: str) -> bool:

@@ -1,6 +1,5 @@
 """Makes the indexes of shards by walking through them."""
 
-import contextlib
 import io
 import itertools
 import logging
@@ -9,15 +8,15 @@ from typing import BinaryIO, TypeVar
 
 from mmload.dataset import names
 from mmload.dataset.bad_shards import log_bad_shard
+from mmload.dataset.finding import container_of
 from mmload.dataset.identity import address_of
 from mmload.dataset.kept_indexes import KeptIndex
 from mmload.dataset.scan_file import ScanFile
 from mmload.dataset.shard_index import ShardIndex
 from mmload.errors import DatasetError, Error, shown
-from mmload.pipeline.pipeline import Pipeline
 from mmload.plugin.adapter import Entry
 from mmload.plugin.container import Container
-from mmload.storage import urls
+from mmload.storage.concurrently import map_files
 from mmload.storage.file import open_file
 from mmload.storage.merging import Location
 from mmload.storage.storage import Storage
@@ -25,9 +24,6 @@ from mmload.storage.storage import Storage
 T = TypeVar("T")
 
 _log = logging.getLogger("mmload")
-
-# Walking headers holds the GIL, so threads only help while they wait for a network.
-_REMOTE_SCANS = 16
 
 
 class Scanner:
@@ -65,14 +61,9 @@ class Scanner:
                 log_bad_shard(str(error))
                 return None
 
-        remote = [shard for shard in shards if not self.storage.is_local(shard.url)]
-        if not remote:
-            yield from map(scan, shards)
-            return
-        self._check_ranges(remote[0])
-        pipeline = Pipeline(shards, stall_warning=None).map(scan, concurrency=_REMOTE_SCANS)
-        with contextlib.closing(iter(pipeline)) as results:
-            yield from results
+        if remote := next((s for s in shards if not self.storage.is_local(s.url)), None):
+            self._check_ranges(remote)
+        return map_files(self.storage, scan, shards)
 
     def _check_ranges(self, shard: Entry) -> None:
         """Fail now if the server ignores ranges, which scanning a small shard would not show."""
@@ -83,7 +74,7 @@ class Scanner:
         return KeptIndex(shard, self.address(shard.url), self.method(shard))
 
     def _container(self, shard: Entry) -> Container:
-        container = self.storage.registry.container_for(urls.file_extension(shard.url))
+        container = container_of(self.storage, shard.url)
         assert container
         return container
 

@@ -4,9 +4,9 @@ import io
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from mmload.dataset.manifests.nesting import check_nesting
-from mmload.dataset.manifests.unzipping import unzipped
+from mmload.dataset.nesting import check_nesting
 from mmload.dataset.table import find_part
+from mmload.dataset.unzipping import unzipped
 from mmload.errors import Error, SampleError, listed, missing_extra
 from mmload.fields.selection import Part
 from mmload.plugin.decoder import Decoder, MediaInfo, Request

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from mmload import options
 from mmload.dataset.cells import SemicolonCell
-from mmload.dataset.manifests.text import checked_encoding
 from mmload.dataset.table import FolderLabel
 from mmload.errors import SampleError, listed
 from mmload.fields.base import BaseField, Context, Transform
@@ -44,7 +44,7 @@ class Label(BaseField):
         many: bool = False,
     ) -> None:
         super().__init__(source, transform=transform, optional=optional, many=many)
-        self._encoding = checked_encoding(encoding)
+        self._encoding = options.encoding("encoding", encoding)
         names = [] if classes is None else class_names(classes)
         self._classes = _Classes(names) if names else None
 

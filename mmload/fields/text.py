@@ -5,7 +5,7 @@ import numbers
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from mmload.dataset.manifests.text import checked_encoding
+from mmload import options
 from mmload.dataset.table import FolderLabel
 from mmload.errors import SampleError
 from mmload.fields.base import BaseField, Context, Transform
@@ -54,7 +54,7 @@ class Text(BaseField):
         many: bool = False,
     ) -> None:
         super().__init__(source, transform=transform, optional=optional, many=many)
-        self._encoding = checked_encoding(encoding)
+        self._encoding = options.encoding("encoding", encoding)
         assert self._selector
         self._selector = dataclasses.replace(self._selector, takes_empty_cells=not optional)
         self._tokens = None
@@ -95,7 +95,7 @@ class Text(BaseField):
 
 
 def read_text(part: Part, context: Context, encoding: str | None) -> str:
-    options = {"encoding": encoding}
-    decoding = Decoding(part, "text", context.registry, lambda i: Request(info=i, options=options))
+    given = {"encoding": encoding}
+    decoding = Decoding(part, "text", context.registry, lambda i: Request(info=i, options=given))
     text: str = decoding.result()
     return text

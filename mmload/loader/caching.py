@@ -7,7 +7,6 @@ from mmload.cache.cache import Cache
 from mmload.cache.counts import Counts
 from mmload.cache.fetching import CachedStorage, DiskFetcher
 from mmload.cache.names import Names, digest
-from mmload.dataset.kept_indexes import cache_folder
 from mmload.loader.feed import Feed
 from mmload.loader.recall import Recall
 from mmload.loader.recipe import Recipe
@@ -42,8 +41,8 @@ class Caching:
         if cache and cache._memory:
             plugins = cache._numbers_of(recipe.registry.plugins)
             self.memory = Recall(cache._memory, recipe, plugins, names, self._memory_counts)
-        if cache and (disk := cache._disk_in(cache_folder())):
-            self.disk = DiskFetcher(disk, storage, names, self._disk_counts)
+        if cache and cache._disk:
+            self.disk = DiskFetcher(cache._disk, storage, names, self._disk_counts)
             if isinstance(feed, ShardFeed):
                 self._streams_remotely = feed.read_through(CachedStorage(storage, self.disk))
 

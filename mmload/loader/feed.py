@@ -1,7 +1,6 @@
 """Where a loader's steps and records come from."""
 
 import abc
-import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -81,17 +80,8 @@ class Feed(abc.ABC):
         """Return the samples that `drop_last` cuts, if the epoch ends here with no step."""
         return 0
 
-    def head_start(self, place: Place) -> list[Step] | None:
-        """Return the window that an epoch begins with, if it is worth fetching beforehand."""
-        return None
-
     def with_head_start(
         self, place: Place, start: Callable[[list[Step]], None]
     ) -> Iterator[list[Step]]:
-        """Yield `windows`, then pass the next epoch's first to `start`, to avoid a stall."""
-        for window in self.windows(place):
-            yield window
-            place = window[-1].after
-        with contextlib.suppress(Exception):  # If it matters, it happens again in its own epoch.
-            if first := self.head_start(place):
-                start(first)
+        """Yield `windows`, and then may pass the next epoch's first to `start`, to be fetched."""
+        return self.windows(place)

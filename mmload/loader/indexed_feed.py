@@ -1,8 +1,9 @@
 """The steps of a data set with random access."""
 
+import contextlib
 import functools
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from mmload.dataset.dataset import Dataset
@@ -66,11 +67,17 @@ class IndexedFeed(Feed):
     def dropped_at(self, place: Place) -> int:
         return self._plan().dropped_at(place)
 
-    def head_start(self, place: Place) -> list[Step] | None:
-        plan = self._plan()
-        window = next(plan.windows(place), []) if plan.dealer.has_windows else []
-        # If the epoch is never run, its bytes were fetched in vain. So they must be few.
-        return window if 0 < 16 * len(window) <= plan.steps_in(place.epoch) else None
+    def with_head_start(
+        self, place: Place, start: Callable[[list[Step]], None]
+    ) -> Iterator[list[Step]]:
+        for window in self.windows(place):
+            yield window
+            place = window[-1].after
+        with contextlib.suppress(Exception):  # If it matters, it happens again in its own epoch.
+            first = next(self.windows(place), []) if self.has_windows else []
+            # If the epoch is never run, its bytes were fetched in vain. So they must be few.
+            if 0 < 16 * len(first) <= self.steps_in(place.epoch):
+                start(first)
 
     def fingerprint(self) -> str:
         return self._fingerprint

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from mmload.dataset.stream.item import Item
@@ -74,11 +74,6 @@ class ShardFeed(StreamFeed):
                 place = place._replace(epoch=epoch + 1, step=0)
                 self._parked.append(cursor)  # Now, since nobody asks for more after the last step.
             yield [Step(picks, derive(seed, _BATCH, position), place, dropped)]
-
-    def with_head_start(
-        self, place: Place, start: Callable[[list[Step]], None]
-    ) -> Iterator[list[Step]]:
-        return self.windows(place)  # The parked cursor's downloads are the head start.
 
     def dropped_at(self, place: Place) -> int:
         return self._dropped

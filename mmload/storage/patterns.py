@@ -1,25 +1,21 @@
 """Turns what the user typed (names, folders, brace ranges and globs) into what exists."""
 
-import asyncio
 import re
-from collections.abc import Awaitable, Callable, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import braceexpand
 
 from mmload.errors import DatasetError, StorageError, shown
 from mmload.plugin.adapter import Entry
 from mmload.storage import urls
+from mmload.storage.concurrently import for_each
 from mmload.storage.storage import Storage
-
-T = TypeVar("T")
-U = TypeVar("U")
 
 _SPECIAL = re.compile(r"[{*?\[]")
 _WILDCARD = re.compile(r"[*?\[]")
 _BRACE_SYNTAX = re.compile(r"\{(-?\d+|[A-Za-z])\.\.(-?\d+|[A-Za-z])(?:\.\.-?(\d+))?\}|[{,}]")
 _MOST_NAMES = 1_000_000
-_REQUESTS_AT_ONCE = 64
 
 
 class Match(NamedTuple):
@@ -36,7 +32,11 @@ class Match(NamedTuple):
     missing: list[str]
 
 
-async def match(storage: Storage, source: str) -> Match:
+async def match_all(storage: Storage, sources: Sequence[str]) -> list[Match]:
+    return await for_each(lambda source: _match(storage, source), sources)
+
+
+async def _match(storage: Storage, source: str) -> Match:
     """Find a source. Whatever exists is taken literally, be it the whole source or its start."""
     path, query = urls.split_query(source)
     is_pattern = bool(_SPECIAL.search(path))
@@ -72,19 +72,6 @@ async def match(storage: Storage, source: str) -> Match:
     if answered:
         missing += [prefix + n for n, s in zip(names, starts, strict=True) if s not in answered]
     return Match(root, entries, missing)
-
-
-async def for_each(function: Callable[[T], Awaitable[U]], items: Sequence[T]) -> list[U]:
-    """Await a function for each item, many at once, and return the results in order."""
-    results: dict[int, U] = {}
-    numbered = enumerate(items)
-
-    async def work() -> None:
-        for number, item in numbered:
-            results[number] = await function(item)
-
-    await asyncio.gather(*(work() for _ in range(min(len(items), _REQUESTS_AT_ONCE))))
-    return [results[number] for number in range(len(items))]
 
 
 async def _taken_literally(storage: Storage, pattern: str) -> Entry | None:

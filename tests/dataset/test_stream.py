@@ -170,8 +170,9 @@ def test_a_hard_link_has_its_targets_bytes(tmp_path):
 
 
 def test_a_sample_past_the_limit_is_an_error(tmp_path):
-    with pytest.raises(mmload.DatasetError, match="max_sample_size=1,000"):
-        list(mmload.Stream(shard(tmp_path / "a.tgz", [0], size=600), max_sample_size="1KB"))
+    limits = mmload.Limits(file_size="1KB")
+    with pytest.raises(mmload.DatasetError, match=r"its sample has .* file_size=1_000"):
+        list(mmload.Stream(shard(tmp_path / "a.tgz", [0], size=600), limits=limits))
 
 
 def test_what_is_passed_over_is_not_held_in_memory(tmp_path):

@@ -85,3 +85,10 @@ def test_a_catalogue_that_miscounts_a_table_is_refused(folder, shared, samples):
     path.write_bytes(whole[:12] + gzip.compress(text))
     with pytest.raises(mmload.DatasetError, match="Run `mmload index` again"):
         texts(folder)
+
+
+def test_a_catalogue_that_calls_a_shard_empty_is_not_believed(folder, shared):
+    path, whole = shared[".catalogue"]
+    text = gzip.decompress(whole[12:]).replace(b'"samples":3', b'"samples":0', 1)
+    path.write_bytes(whole[:12] + gzip.compress(text))
+    assert texts(folder) == ALL

@@ -1,7 +1,6 @@
 """Samples that are the rows of one or more manifests."""
 
 import bisect
-import contextlib
 import itertools
 from collections.abc import Sequence
 
@@ -13,13 +12,10 @@ from mmload.dataset.manifests.text import read_text
 from mmload.dataset.rows import key_of
 from mmload.dataset.table import Record, Table, digest
 from mmload.errors import DatasetError, listed
-from mmload.pipeline.pipeline import Pipeline
 from mmload.plugin.adapter import Entry
 from mmload.storage import urls
+from mmload.storage.concurrently import map_files
 from mmload.storage.storage import Storage
-
-# Checking rows holds the GIL, so more threads only help while they wait for a network.
-_REMOTE_READS = 16
 
 
 class ManifestTable(Table):
@@ -56,16 +52,10 @@ class ManifestTable(Table):
 
 
 def read_all(storage: Storage, entries: Sequence[Entry], encoding: str | None) -> list[Rows]:
-    if len(entries) == 1 or storage.is_local(entries[0].url):
-        return [read(storage, entry, encoding) for entry in entries]
-    reading = Pipeline(entries, stall_warning=None).map(
-        lambda entry: read(storage, entry, encoding), concurrency=_REMOTE_READS, name="read"
-    )
-    with contextlib.closing(iter(reading)) as rows:
-        return list(rows)
+    return list(map_files(storage, lambda entry: _read(storage, entry, encoding), entries))
 
 
-def read(storage: Storage, entry: Entry, encoding: str | None) -> Rows:
+def _read(storage: Storage, entry: Entry, encoding: str | None) -> Rows:
     """Open a manifest whose size is known."""
     format = format_of(entry.url)
     if format == "Parquet":

@@ -9,20 +9,13 @@ import zlib
 from collections.abc import Iterator
 
 from mmload.dataset.manifests.formats import is_gzipped
-from mmload.dataset.manifests.unzipping import unzipped
+from mmload.dataset.unzipping import unzipped
 from mmload.errors import DatasetError, SampleError, shown
 from mmload.plugin.adapter import Entry
 from mmload.storage.file import open_file
 from mmload.storage.storage import Storage
 
 _PIECE = 2**22
-
-
-def checked_encoding(encoding: str | None) -> str | None:
-    try:
-        return encoding and codecs.lookup(encoding).name
-    except LookupError as error:
-        raise ValueError(f"encoding={encoding!r} is unknown. Try 'utf-16' or 'cp1252'.") from error
 
 
 def read_text(storage: Storage, entry: Entry, encoding: str | None) -> bytes:

@@ -12,13 +12,15 @@ from typing import Any
 
 import filelock
 
-from mmload.dataset.kept_indexes import cache_folder
 from mmload.dataset.table import digest
 from mmload.errors import StorageError, needing_extra, shown
 from mmload.plugin.adapter import Entry
+from mmload.storage.cache_folder import cache_folder
 
 with needing_extra("parquet"):
     import pyarrow as pa
+
+FORMAT_VERSION = 1
 
 Batches = Callable[[], Iterator[Any]]
 
@@ -26,7 +28,7 @@ Batches = Callable[[], Iterator[Any]]
 def cell(entry: Entry, group: int, column: str, row: int, batches: Batches) -> Any:
     """Return the cell in a row of a row group, which `batches` yields if it must be unpacked."""
     folder = digest(shown(entry.url), entry.size, entry.version)
-    path = cache_folder() / "parquet-1" / folder / f"{group}-{digest(column)}.arrow"
+    path = cache_folder() / f"parquet-{FORMAT_VERSION}" / folder / f"{group}-{digest(column)}.arrow"
     with contextlib.suppress(OSError, pa.ArrowException):
         return _read(path, row)
     try:

@@ -109,4 +109,5 @@ def _makes_sense(each: Listing) -> bool:
         and all(type(number) is int and 0 <= number < _LARGEST for number in numbers)
         and all(start < stop <= each.size for start, stop in each.ends)
         and each.samples < each.table_size
+        and (each.samples > 0) == (len(each.ends) > 1)  # A table of no samples is never loaded.
     )

@@ -11,7 +11,6 @@ import logging
 import uuid
 from collections.abc import Sequence
 
-from mmload.dataset.kept_indexes import cache_folder
 from mmload.dataset.scanning import Scanner
 from mmload.dataset.shard_index import ShardIndex
 from mmload.dataset.shared.catalogue import Listing
@@ -19,12 +18,14 @@ from mmload.dataset.shared.lookup import Catalogue
 from mmload.dataset.table import digest
 from mmload.errors import listed, shown
 from mmload.plugin.adapter import Entry
-from mmload.storage import patterns
+from mmload.storage.cache_folder import cache_folder
+from mmload.storage.concurrently import for_each
 from mmload.storage.merging import Location
 from mmload.storage.storage import Storage
 
 _log = logging.getLogger("mmload")
 
+_COPIES_VERSION = 1
 _MARGIN = 1536  # A tar header with the pax header before it, or padding with the end marker.
 
 
@@ -88,7 +89,7 @@ def _fresh_in(
                 return listing
         return None
 
-    found = scanner.storage.scheduler.wait_for(patterns.for_each(find, shards))
+    found = scanner.storage.scheduler.wait_for(for_each(find, shards))
     met.keep()
     return {shard: listing for shard, listing in zip(shards, found, strict=True) if listing}
 
@@ -101,7 +102,7 @@ class _MetCopies:
 
     def __init__(self, address: str, catalogue: Catalogue) -> None:
         name = digest(address, catalogue.file.version, *(e.ends_digest for e in catalogue.listings))
-        self._path = cache_folder() / "copies-1" / f"{name}.json"
+        self._path = cache_folder() / f"copies-{_COPIES_VERSION}" / f"{name}.json"
         self.copies: dict[str, list[str]] = {}
         with contextlib.suppress(OSError, TypeError, ValueError):
             self.copies = dict(json.loads(self._path.read_bytes()))

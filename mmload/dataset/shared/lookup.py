@@ -9,7 +9,8 @@ from mmload.dataset.shared import catalogue
 from mmload.dataset.shared.catalogue import CATALOGUE, Listing
 from mmload.errors import DatasetError, SampleError, StorageError, shown
 from mmload.plugin.adapter import Entry
-from mmload.storage import patterns, urls
+from mmload.storage import urls
+from mmload.storage.concurrently import for_each
 from mmload.storage.merging import Location
 from mmload.storage.storage import Storage
 
@@ -61,7 +62,7 @@ async def catalogues_for(
     # A query may be the key to a whole folder, so the index is asked for with a shard's.
     queries = {f: urls.split_query(s.url)[1] for s in shards for f in folders_above(s.url)}
     nearest_first = sorted(queries, key=len, reverse=True)
-    return [found for found in await patterns.for_each(look_in, nearest_first) if found]
+    return [found for found in await for_each(look_in, nearest_first) if found]
 
 
 async def read_catalogue(storage: Storage, folder: str, root: str | None) -> Catalogue | None:
@@ -87,7 +88,7 @@ async def read_catalogue(storage: Storage, folder: str, root: str | None) -> Cat
         each.tables: each.table_start + each.table_size for each in sorted(listings, key=_start)
     }
     lost = set()
-    for url, tables in zip(ends, await patterns.for_each(storage.stat, [*ends]), strict=True):
+    for url, tables in zip(ends, await for_each(storage.stat, [*ends]), strict=True):
         if tables is None or (tables.size is not None and tables.size < ends[url]):
             _log.warning("%s is missing or cut short. Run `mmload index` again.", shown(url))
             lost.add(url)

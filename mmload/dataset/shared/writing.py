@@ -9,7 +9,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from mmload.dataset import indexing, names
-from mmload.dataset.discovery import Shards, discover
+from mmload.dataset.bad_shards import log_missing_shards
+from mmload.dataset.discovery import discover
+from mmload.dataset.finding import FoundShards
 from mmload.dataset.identity import plain_path
 from mmload.dataset.scanning import Scanner
 from mmload.dataset.shared import catalogue, freshness, lookup
@@ -98,16 +100,16 @@ def write_index(
     return Report(shown(folder), len(own), len(kept), samples, size, skipped)
 
 
-def _shards_of(storage: Storage, sources: Sequence[str], skip: bool) -> Shards:
+def _shards_of(storage: Storage, sources: Sequence[str], skip: bool) -> FoundShards:
     found = storage.scheduler.wait_for(
         discover(storage, sources, None, allow_manifests=True, allow_missing_shards=skip)
     )
-    if not isinstance(found, Shards):
+    if not isinstance(found, FoundShards):
         raise DatasetError(
             f"There are no shards in {listed(sources, 3)}. Loose files and manifests need no "
             "index. For shards in folders further down, use a glob such as 'folder/**/*.tar'."
         )
-    indexing.log_missing(found)
+    log_missing_shards(found.missing)
     return found
 
 

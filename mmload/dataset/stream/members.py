@@ -3,7 +3,7 @@
 import logging
 from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO, NamedTuple, cast
+from typing import BinaryIO, cast
 
 from mmload.dataset import names
 from mmload.dataset.shard_index import belongs_to_a_sample
@@ -20,29 +20,11 @@ _COST_OF_KEEPING = 256  # So that empty members count too.
 _SAMPLES_HELD_BACK, _BYTES_HELD_BACK = 256, 2**23
 
 
-class Bounds(NamedTuple):
-    """A stream holds all of a sample's members, wanted or not, so they count together."""
-
-    limits: Limits
-    max_sample_size: int | None
-
-    def check(self, size: int, member: Member) -> None:
-        if size <= (self.max_sample_size or self.limits.file_size):
-            return
-        subject = f"with {member.name!r}, its sample"
-        if not self.max_sample_size:
-            self.limits.check("file_size", size, subject)
-        raise ValueError(
-            f"{subject} has {size:,} bytes, which is past "
-            f"max_sample_size={self.max_sample_size:,}. If that is no damage, raise the option."
-        )
-
-
 def items_in(
-    file: ForwardFile, container: Container, rule: names.KeyRule, url: str, bounds: Bounds
+    file: ForwardFile, container: Container, rule: names.KeyRule, url: str, limits: Limits
 ) -> Iterator[Item]:
     """Yield a shard's samples. Raise if it is unfit to be streamed."""
-    samples = _samples(file, container._members(cast(BinaryIO, file), bounds.limits), rule, bounds)
+    samples = _samples(file, container._members(cast(BinaryIO, file), limits), rule, limits)
     return _held_back(
         Item(Record(key, parts, url, holds_files=True), number, sum(map(len, parts.values())))
         for number, (key, parts) in enumerate(samples)
@@ -64,7 +46,7 @@ def _held_back(items: Iterable[Item]) -> Iterator[Item]:
 
 
 def _samples(
-    file: ForwardFile, members: Iterable[Member], rule: names.KeyRule, bounds: Bounds
+    file: ForwardFile, members: Iterable[Member], rule: names.KeyRule, limits: Limits
 ) -> Iterator[tuple[str, dict[str, bytes]]]:
     contents = _Contents(file)
     seen: set[str] = set()
@@ -73,7 +55,7 @@ def _samples(
     for member in members:
         own_key, part = names.split_name(member.name, rule)
         if not (belongs := belongs_to_a_sample(member.name)) or not part:
-            bounds.check(member.size, member)  # Even to pass over it, it must be unpacked.
+            _check_size(member.size, member, limits)  # Even to pass over it, it must be unpacked.
             unnamed += belongs
             left_out = member.name if belongs or not unnamed else left_out
             continue
@@ -93,7 +75,7 @@ def _samples(
                 f"{member.name!r} occurs twice, in this or another letter case, so sample {key!r} "
                 f"has two parts {part!r}. Remove or rename one."
             )
-        bounds.check(size := size + member.size, member)
+        _check_size(size := size + member.size, member, limits)
         parts[part] = contents.of(member)
     if parts:
         yield key, parts
@@ -102,6 +84,12 @@ def _samples(
         _log.warning(message, file.name, unnamed, left_out)
     elif left_out and not seen:
         _log.warning("%s has only hidden files, so no samples.", file.name)
+
+
+def _check_size(size: int, member: Member, limits: Limits) -> None:
+    """A stream holds all of a sample's members, wanted or not, so they count together."""
+    if size > limits.file_size:
+        limits.check("file_size", size, f"with {member.name!r}, its sample")
 
 
 class _Contents:

@@ -2,23 +2,21 @@
 
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
-from typing import Literal
 
 from mmload.dataset import names
-from mmload.dataset.bad_shards import log_bad_shard
+from mmload.dataset.bad_shards import log_bad_shard, log_missing_shards
+from mmload.dataset.finding import container_of
 from mmload.dataset.stream.compression import decompressed
 from mmload.dataset.stream.download import Download
-from mmload.dataset.stream.finding import container_by_name, find_shards
+from mmload.dataset.stream.finding import find_shards
 from mmload.dataset.stream.forward_file import ForwardFile
 from mmload.dataset.stream.item import Item
-from mmload.dataset.stream.members import Bounds, items_in
+from mmload.dataset.stream.members import items_in
 from mmload.dataset.table import digest
-from mmload.errors import DatasetError, Error, SampleError, listed, shown
+from mmload.errors import DatasetError, Error, SampleError, shown
 from mmload.plugin.adapter import Entry
 from mmload.storage import urls
 from mmload.storage.storage import Storage
-
-OnBadShard = Literal["raise", "skip"]
 
 
 class Shards:
@@ -29,26 +27,13 @@ class Shards:
     """
 
     def __init__(
-        self,
-        sources: Sequence[str],
-        storage: Storage,
-        *,
-        rule: names.KeyRule,
-        on_bad_shard: OnBadShard,
-        max_sample_size: int | None,
+        self, sources: Sequence[str], storage: Storage, rule: names.KeyRule, *, skips: bool
     ) -> None:
-        self.entries, missing = storage.scheduler.wait_for(find_shards(storage, sources))
-        if missing:
-            count = f"{len(missing):,} shards do" if len(missing) > 1 else "This does"
-            message = f"{count} not exist: {listed(missing, 20)}. Check the path."
-            if on_bad_shard == "raise" or not self.entries:
-                raise DatasetError(message)
-            for url in missing:
-                log_bad_shard(f"{shown(url)} does not exist.")
+        self.entries, missing = storage.scheduler.wait_for(find_shards(storage, sources, skips))
+        log_missing_shards(missing)
         self.skipped = set(map(shown, missing))
         self._rule = rule
-        self._on_bad_shard = on_bad_shard
-        self._max_sample_size = max_sample_size
+        self._skips = skips
 
     def fingerprint(self) -> str:
         """Cover names and sizes, since samples can be counted only by reading them all."""
@@ -68,13 +53,13 @@ class Shards:
                 download.close()
 
     def _read_one(self, shard: Entry, download: Download, storage: Storage) -> Iterator[Item]:
-        container = container_by_name(storage, shard.url) or storage.registry.container_for("tar")
+        container = container_of(storage, shard.url) or storage.registry.container_for("tar")
         if container is None:
             raise DatasetError(f"No plugin reads tar files, such as {shown(shard.url)}.")
-        given, bounds = 0, Bounds(storage.access.limits, self._max_sample_size)
+        given = 0
         try:
             file = decompressed(ForwardFile(download, shown(shard.url)))
-            for item in items_in(file, container, self._rule, shard.url, bounds):
+            for item in items_in(file, container, self._rule, shard.url, storage.access.limits):
                 given += 1
                 yield item
             while file.read(2**16):  # The checksum of compressed data comes last.
@@ -82,7 +67,7 @@ class Shards:
         except Exception as error:
             if isinstance(error, Error | MemoryError) and not isinstance(error, SampleError):
                 raise  # It is not the shard's fault, as being over a limit is.
-            if self._on_bad_shard == "raise":
+            if not self._skips:
                 raise DatasetError(f"{shown(shard.url)}: {error}") from error
             log_bad_shard(f"{shown(shard.url)}, after {given:,} of its samples: {error}")
             self.skipped.add(shown(shard.url))

@@ -13,14 +13,16 @@ from collections.abc import (
     Sequence,
     Set,
 )
-from typing import Any, Self, cast, get_args
+from typing import Any, Self, cast
 
 from mmload import options
 from mmload.dataset import hugging_face, names
+from mmload.dataset.bad_shards import OnBadShard, skips_bad_shards
+from mmload.dataset.finding import checked_paths
 from mmload.dataset.sample import Sample
 from mmload.dataset.stream.item import Item
 from mmload.dataset.stream.live import Live
-from mmload.dataset.stream.shards import OnBadShard, Shards
+from mmload.dataset.stream.shards import Shards
 from mmload.errors import DatasetError, naming_sample
 from mmload.plugin.limits import Limits
 from mmload.plugin.registry import Registry
@@ -57,8 +59,6 @@ class Stream:
             their bytes would pass its `window_size`.
         on_bad_shard: `"skip"` leaves out a missing shard, or the rest of a bad one. It is logged,
             and listed in `skipped_shards`.
-        max_sample_size: A shard is bad if a sample's members are larger together. By default it is
-            the `file_size` of `limits`.
         plugins: Modules or objects with hooks, to use beside the installed plugins.
 
     Raises:
@@ -77,16 +77,13 @@ class Stream:
         key: str | None = None,
         shuffle_buffer: int = 1000,
         on_bad_shard: OnBadShard = "raise",
-        max_sample_size: int | str | None = None,
         plugins: Iterable[object] = (),
     ) -> None:
         access = checked_access(storage_options, retry, limits)
         self._storage = Storage(Registry(plugins, access.limits), access)
         self._shuffle_buffer = options.integer("shuffle_buffer", shuffle_buffer, least=0)
         self._predicates: tuple[Callable[[Sample], Any], ...] = ()
-        options.choice("on_bad_shard", on_bad_shard, get_args(OnBadShard))
-        if max_sample_size is not None:
-            max_sample_size = options.size("max_sample_size", max_sample_size)
+        skips = skips_bad_shards(on_bad_shard)
         self._source: Shards | Live
         if hugging_face.is_hugging_face(source):
             source = hugging_face.undecoded(source)
@@ -94,15 +91,9 @@ class Stream:
             root = os.getcwd() if root is None else urls.normalized(root)
             self._source = Live(cast(Iterable[Any], source), root, key)
             return
-        options.choice("key", key, (None, *get_args(names.KeyRule)))
+        rule = names.checked_rule(key) or "first_dot"
         with self._storage.briefly() as storage:
-            self._source = Shards(
-                paths,
-                storage,
-                rule=cast(names.KeyRule, key or "first_dot"),
-                on_bad_shard=on_bad_shard,
-                max_sample_size=max_sample_size,
-            )
+            self._source = Shards(paths, storage, rule, skips=skips)
 
     @property
     def skipped_shards(self) -> list[str]:
@@ -163,8 +154,4 @@ def _paths_in(source: Any) -> list[str] | None:
         return None
     if not source:
         raise DatasetError("The source is empty: it has no paths and no samples.")
-    if not isinstance(source[0], str | os.PathLike):
-        return None
-    if "" in source:
-        raise DatasetError("A path in the source is empty. For the working directory, pass '.'.")
-    return [*map(urls.normalized, source)]
+    return checked_paths(source) if isinstance(source[0], str | os.PathLike) else None

@@ -1,0 +1,87 @@
+"""The steps from paths to files that a `Dataset` and a `Stream` share."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from mmload.dataset import names
+from mmload.errors import DatasetError, listed, shown
+from mmload.plugin.adapter import Entry
+from mmload.plugin.container import Container
+from mmload.storage import urls
+from mmload.storage.concurrently import for_each
+from mmload.storage.storage import Storage
+
+_COMPRESSIONS = ("gz", "bz2", "xz", "zst", "zstd")
+_COMPRESSED_TARS = ("tgz", "tbz", "tbz2", "txz", "tzst")
+
+
+class FoundShards(NamedTuple):
+    """`missing` has the names of those that do not exist, if that was allowed."""
+
+    entries: list[Entry]
+    missing: list[str]
+
+
+def checked_paths(source: Sequence[urls.PathLike]) -> list[str]:
+    if "" in source:
+        raise DatasetError("A path in the source is empty. For the working directory, pass '.'.")
+    return [*map(urls.normalized, source)]
+
+
+def is_compressed(url: str) -> bool:
+    return urls.file_extension(url) in _COMPRESSIONS + _COMPRESSED_TARS
+
+
+def container_of(storage: Storage, url: str) -> Container | None:
+    """Return the archive format that a file's name gives it, compressed or not."""
+    if (extension := urls.file_extension(url)) in _COMPRESSIONS:
+        extension = urls.file_extension(urls.file_name(url).rpartition(".")[0])
+    return storage.registry.container_for("tar" if extension in _COMPRESSED_TARS else extension)
+
+
+def is_shard(storage: Storage, entry: Entry) -> bool:
+    is_visible_file = not (entry.is_folder or urls.file_name(entry.url).startswith("."))
+    return is_visible_file and container_of(storage, entry.url) is not None
+
+
+def check_one_kind(storage: Storage, files: Sequence[Entry]) -> None:
+    """Raise if some of the files are named as shards, and others are not."""
+    others = [file.url for file in files if not container_of(storage, file.url)]
+    if 0 < len(others) < len(files):
+        shard = next(file.url for file in files if container_of(storage, file.url))
+        raise DatasetError(
+            f"The source mixes shards, such as {shown(shard)}, with other files: "
+            f"{listed(others, 3)}. Name one kind only, as in "
+            f"'folder/*.{urls.file_extension(shard)}'."
+        )
+
+
+def without_strays(files: Iterable[Entry], source: str, root: str) -> list[Entry]:
+    """Leave out litter and paperwork, unless the source is that very file."""
+    paths = ((file, urls.below(root, file.url) or "") for file in files)
+    return [
+        file
+        for file, path in paths
+        if file.url == source or not (names.is_litter(path) or names.is_paperwork(path))
+    ]
+
+
+async def described(
+    storage: Storage, files: Sequence[Entry], *, allow_missing: bool = False
+) -> tuple[list[Entry], list[str]]:
+    """Add the sizes and versions that a listing left out. Return the files, and those now gone."""
+
+    async def describe(file: Entry) -> Entry | None:
+        is_known = file.size is not None or urls.is_web(file.url)  # HTTP has no listings.
+        return file if is_known else await storage.stat(file.url)
+
+    entries = await for_each(describe, files)
+    gone = [file.url for file, entry in zip(files, entries, strict=True) if entry is None]
+    if gone and not allow_missing:
+        raise DatasetError(f"{shown(gone[0])} is a broken link, or was just removed.")
+    return [entry for entry in entries if entry], gone
+
+
+def not_found(missing: Sequence[str]) -> DatasetError:
+    count = f"{len(missing):,} files do" if len(missing) > 1 else "This does"
+    return DatasetError(f"{count} not exist: {listed(missing, 20)}. Check the path.")
