@@ -4,6 +4,7 @@ import concurrent.futures
 import os
 import pickle
 import shutil
+import types
 from pathlib import Path
 
 import pytest
@@ -176,3 +177,28 @@ def test_a_later_format_is_refused(data):
 
 def test_an_index_of_format_1_still_opens():
     assert texts(Path(__file__).with_name("shared-index-1"), **UNSCANNED) == texts_of(0)
+
+
+class Copy(mmload.Adapter):
+    """Serves the index of format 1 under a name and a version that never change, and no shard."""
+
+    schemes = ("copy",)
+
+    def path_of(self, url):
+        return Path(__file__).with_name("shared-index-1") / url.rpartition("/")[2]
+
+    async def stat(self, url):
+        return mmload.Entry(url, self.path_of(url).stat().st_size, "1")
+
+    async def list(self, url, depth, token):
+        return [], None
+
+    async def read(self, url, start, stop, version):
+        assert not url.endswith(".tar"), "the copy's ends were read again"
+        return self.path_of(url).read_bytes()[start:stop]
+
+
+def test_a_list_of_known_copies_of_format_1_still_opens(cache_folder):
+    shutil.copytree(Path(__file__).with_name("copies-1"), cache_folder / "copies-1")
+    plugin = types.SimpleNamespace(mmload_adapters=mmload.hookimpl(lambda: [Copy]))
+    assert len(mmload.Dataset("copy://b/0.tar", plugins=[plugin], scan_limit=0)) == 3

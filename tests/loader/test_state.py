@@ -16,15 +16,17 @@ STATES = Path(__file__).with_name("states")
 def stored_run(name, folder):
     """Return the data set and the options of a state in `STATES`."""
     shards = remote(write_shards(folder, [25, 0, 15], "a"))
+    stream = mmload.Stream(sorted(folder.glob("0[02].tar")), shuffle_buffer=5)
     return {
         "local": (rows(40), {"batch_size": 3}),
         "remote": (shards, {"batch_size": 3}),
         "mix": (mmload.mix([shards, rows(5, "b")], weights=[2, 1]), {"batch_size": 3}),
         "buckets": (rows(40), {"batch_sampler": mmload.Buckets(range(1, 41), max_total=70)}),
+        "stream": (stream, {"batch_size": 3, "steps_per_epoch": 6}),
     }[name]
 
 
-@pytest.mark.parametrize("name", ["local", "remote", "mix", "buckets"])
+@pytest.mark.parametrize("name", ["local", "remote", "mix", "buckets", "stream"])
 def test_a_stored_state_is_followed_by_the_same_keys(name, tmp_path):
     """If this fails, checkpoints in the field resume wrongly. Never write these files anew."""
     stored = json.loads((STATES / f"{name}-1.json").read_text())

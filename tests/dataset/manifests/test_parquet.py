@@ -1,6 +1,7 @@
 """Parquet."""
 
 import pickle
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -58,6 +59,15 @@ def test_an_unpacked_file_that_was_cut_is_made_again(tmp_path, cache_folder):
     (file,) = cache_folder.rglob("*.arrow")
     file.write_bytes(file.read_bytes()[:500])
     assert dataset[19]["data"] == ROWS[19]["data"]
+
+
+def test_an_unpacked_file_of_format_1_still_opens(tmp_path, cache_folder):
+    dataset = mmload.Dataset(path := write(tmp_path / "m.parquet", ROWS[:3]))
+    assert dataset[0]["data"]
+    (file,) = cache_folder.glob("parquet-1/*/*.arrow")
+    file.write_bytes(Path(__file__).with_name("parquet-1.arrow").read_bytes())
+    path.unlink()
+    assert [row["data"] for row in dataset] == [row["data"] for row in ROWS[:3]]
 
 
 def test_a_rewritten_file_gives_its_new_rows(tmp_path):
