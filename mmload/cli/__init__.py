@@ -1,4 +1,7 @@
-"""The `mmload` command. Each command imports its work when it runs, so `--help` needs no torch."""
+"""The `mmload` command. Each command imports its work when it runs, so `--help` needs no torch.
+
+That module's `run` returns a report, which is printed as JSON or by its `describe`.
+"""
 
 import sys
 from pathlib import Path
@@ -6,8 +9,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from mmload.cli import storage_options, terminal
-from mmload.cli.source import OnBadShard, Source, StorageOptions, takes_source
+from mmload.cli import pairs, terminal
+from mmload.cli.source import Limit, OnBadShard, Source, StorageOptions, takes_source
 from mmload.errors import Error
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -47,18 +50,19 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """Show a source's samples, parts and classes, and fields that read them."""
-    from mmload.cli.inspecting import run
+    from mmload.cli.inspecting import describe, run
 
-    run(source, measure=measure, as_json=as_json)
+    terminal.show(run(source, measure=measure), describe, as_json)
 
 
 @app.command()
 @takes_source
 def check(source: Source, field: Fields = None, as_json: AsJson = False) -> None:
     """Decode everything, and list bad samples and shards. Exits with 1 if there are any."""
-    from mmload.cli.checking import run
+    from mmload.cli.checking import describe, run
 
-    if not run(source, field or (), as_json=as_json):
+    terminal.show(report := run(source, field or ()), describe, as_json)
+    if report["bad_samples"] or report["bad_shards"]:
         raise typer.Exit(1)
 
 
@@ -80,11 +84,12 @@ def preview(
     as_json: AsJson = False,
 ) -> None:
     """Draw a contact sheet of what the model would see."""
-    from mmload.cli.previewing import run
+    from mmload.cli.previewing import describe, run
     from mmload.cli.suggestion import Look
 
     look = Look(size, crop, source.encoding)
-    run(source, output, field or (), look, count=count, seed=seed, as_json=as_json)
+    report = run(source, output, field or (), look, count=count, seed=seed)
+    terminal.show(report, describe, as_json)
 
 
 @app.command()
@@ -102,11 +107,11 @@ def bench(
     as_json: AsJson = False,
 ) -> None:
     """Race mmload against torch's DataLoader, and show where mmload's time goes."""
-    from mmload.cli.racing import run
+    from mmload.cli.racing import describe, run
     from mmload.cli.suggestion import Look
 
-    look = Look(size, crop, source.encoding)
-    run(source, look, batch_size=batch_size, seconds=seconds, as_json=as_json)
+    report = run(source, Look(size, crop, source.encoding), batch_size=batch_size, seconds=seconds)
+    terminal.show(report, describe, as_json)
 
 
 @app.command()
@@ -129,23 +134,24 @@ def pack(
     as_json: AsJson = False,
 ) -> None:
     """Copy a source into WebDataset shards, and index them."""
-    from mmload.cli.packing import run
+    from mmload.cli.packing import describe, run
 
-    run(
+    report = run(
         source,
         out,
         shard_size=shard_size,
         classes_file=classes,
         seed=seed if shuffle else None,
         skip=on_error == "skip",
-        as_json=as_json,
     )
+    terminal.show(report, describe, as_json)
 
 
 @app.command()
 def index(
     source: Annotated[
-        list[str], typer.Argument(help="Shards: paths, URLs, folders, globs or brace patterns.")
+        list[str],
+        typer.Argument(metavar="SOURCE...", help="Shards: paths, URLs, folders, globs or braces."),
     ],
     index: Annotated[
         str | None,
@@ -155,22 +161,24 @@ def index(
         Literal["first_dot", "last_dot"], typer.Option(help="Where a key ends in a member's name.")
     ] = "first_dot",
     storage_option: StorageOptions = None,
+    limit: Limit = None,
     on_bad_shard: OnBadShard = "raise",
     as_json: AsJson = False,
 ) -> None:
     """Scan shards once, and write an index that every machine can use."""
-    from mmload.cli.indexing import show, written
+    from mmload.cli.indexing import describe, run
 
-    options = storage_options.parsed(storage_option or ())
-    show(written(source, index, options, rule=key, skip=on_bad_shard == "skip"), as_json=as_json)
+    options, limits = pairs.storage_options(storage_option), pairs.limits(limit)
+    report = run(source, index, options, limits, rule=key, skip=on_bad_shard == "skip")
+    terminal.show(report, describe, as_json)
 
 
 @app.command()
 def plugins(as_json: AsJson = False) -> None:
     """List the installed plugins, and those that fail to load."""
-    from mmload.cli.plugin_list import run
+    from mmload.cli.plugin_list import describe, run
 
-    run(as_json=as_json)
+    terminal.show(run(), describe, as_json)
 
 
 def main() -> None:

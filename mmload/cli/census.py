@@ -42,7 +42,7 @@ class Census:
         combinations: How many samples have each set of parts.
     """
 
-    def __init__(self, samples: Samples, kinds: Kinds, most: int | None) -> None:
+    def __init__(self, samples: Samples, kinds: Kinds, most: int | None = 2000) -> None:
         self.parts: dict[str, Tally] = {}
         self.combinations: collections.Counter[frozenset[str]] = collections.Counter()
         is_partial = most is not None and (samples.count or 0) > most

@@ -18,8 +18,7 @@ from mmload.fields.base import BaseField
 _SEEN_FOR_NAMES = 10_000
 
 
-def run(source: Source, field_texts: Sequence[str], *, as_json: bool) -> bool:
-    """Report, and return whether all is well."""
+def run(source: Source, field_texts: Sequence[str]) -> terminal.Report:
     count, bad = 0, []
     with collected_bad_shards() as bad_shards:
         try:
@@ -33,9 +32,7 @@ def run(source: Source, field_texts: Sequence[str], *, as_json: bool) -> bool:
                 for result in results:
                     count += 1
                     bad += [result] if result else []
-    report = {"samples": count, "bad_samples": bad, "bad_shards": bad_shards}
-    (terminal.say_json if as_json else _describe)(report)
-    return not (bad or bad_shards)
+    return {"samples": count, "bad_samples": bad, "bad_shards": bad_shards}
 
 
 class _Examiner:
@@ -89,7 +86,7 @@ def _whole(kind: str, part: str, many: bool, encoding: str | None) -> BaseField:
     return specs.Spec.reading(modality, part, many=many, **options.get(kind, {})).field()
 
 
-def _describe(report: Mapping[str, Any]) -> None:
+def describe(report: terminal.Report) -> None:
     bad, shards = report["bad_samples"], report["bad_shards"]
     for sample in bad:
         terminal.say(f"{sample['key']}: {sample['reason']} ({sample['url']})")

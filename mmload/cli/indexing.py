@@ -9,29 +9,31 @@ import rich.progress
 
 from mmload.cli import terminal
 from mmload.dataset.names import KeyRule
-from mmload.dataset.shared.writing import Report, write_index
+from mmload.dataset.shared.writing import write_index
 from mmload.errors import DatasetError, listed
+from mmload.plugin.limits import Limits
 from mmload.plugin.registry import Registry
 from mmload.storage import urls
 from mmload.storage.storage import Storage, checked_access
 
 
-def written(
+def run(
     sources: Sequence[str],
     index: str | None,
     options: Mapping[str, Any],
+    limits: Limits,
     *,
     rule: KeyRule,
     skip: bool,
-) -> Report:
+) -> terminal.Report:
     if "" in (*sources, index):
         raise DatasetError("A path is empty. For the working directory, pass '.'.")
     with (
-        Storage(Registry(()), checked_access(options, None)).briefly() as storage,
+        Storage(Registry((), limits), checked_access(options, None, limits)).briefly() as storage,
         terminal.bar(rich.progress.DownloadColumn()) as bar,
     ):
         task = bar.add_task("Indexing", total=None)
-        return write_index(
+        report = write_index(
             storage,
             [*map(urls.normalized, sources)],
             index and urls.normalized(index),
@@ -39,22 +41,15 @@ def written(
             skip=skip,
             progress=lambda done, total: bar.update(task, completed=done, total=total),
         )
+    return dataclasses.asdict(report)
 
 
-def show(report: Report, *, as_json: bool) -> None:
-    if as_json:
-        terminal.say_json(dataclasses.asdict(report))
-    else:
-        print(_described(report))
-
-
-def _described(report: Report) -> str:
-    text = (
-        f"The index in {report.index} has {report.samples:,} samples in {report.shards:,} shards "
-        f"({humanfriendly.format_size(report.bytes)})."
+def describe(report: terminal.Report) -> None:
+    kept = report["unchanged"]
+    terminal.say(
+        f"The index in {report['index']} has {report['samples']:,} samples in "
+        f"{report['shards']:,} shards ({humanfriendly.format_size(report['bytes'])})."
+        + (f" It had {kept:,} of those shards already." if kept else "")
     )
-    if report.unchanged:
-        text += f" It had {report.unchanged:,} of those shards already."
-    if report.skipped_shards:
-        text += f"\nLeft out: {listed(report.skipped_shards)}."
-    return text
+    if report["skipped_shards"]:
+        terminal.say(f"Left out: {listed(report['skipped_shards'])}.")

@@ -28,7 +28,7 @@ _UNITS = {
 }
 
 
-def run(source: Source, *, measure: int, as_json: bool) -> None:
+def run(source: Source, *, measure: int) -> terminal.Report:
     samples = Samples(source.open())
     kinds = Kinds(samples, source.text)
     # Only reading a stream to its end tells how many samples it has.
@@ -40,7 +40,7 @@ def run(source: Source, *, measure: int, as_json: bool) -> None:
         (tally.labels for tally in census.parts.values() if tally.labels), {}
     )
     lines = (f"    {literal(name)}: {spec},\n" for name, spec in specs.items())
-    report = {
+    return {
         "samples": census.count if samples.count is None else samples.count,
         "counted": census.count,
         "measured": len(records),
@@ -54,7 +54,6 @@ def run(source: Source, *, measure: int, as_json: bool) -> None:
         "fields": f"{{\n{''.join(lines)}}}",
         "warnings": _trial(samples, specs, records),
     }
-    (terminal.say_json if as_json else _describe)(report)
 
 
 def _trial(samples: Samples, specs: Mapping[str, Spec], records: list[Record]) -> list[str]:
@@ -81,7 +80,7 @@ def _trial(samples: Samples, specs: Mapping[str, Spec], records: list[Record]) -
     ]
 
 
-def _describe(report: Mapping[str, Any]) -> None:
+def describe(report: terminal.Report) -> None:
     terminal.say(terminal.counted(report["samples"], "sample"), "")
     terminal.say_table(
         ("Part", "Modality", "Samples", "Median size", "Content"),

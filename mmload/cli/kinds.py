@@ -21,10 +21,10 @@ from mmload.storage import urls
 from mmload.storage.merging import Location
 
 LABEL_NAMES = ("label", "cls")
+IN_THE_CELL = frozenset({"text", "json", "label", "number", "value"})
 
 _VOTERS = 32
 _WHOLE_NUMBER = re.compile(r"\s*[+-]?\d{1,18}(\.0*)?\s*")
-IN_THE_CELL = frozenset({"text", "json", "label", "number", "value"})
 
 
 class Kinds:

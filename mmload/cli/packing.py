@@ -1,8 +1,6 @@
 """`mmload pack`: copies any source into WebDataset shards, and indexes them."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import humanfriendly
 
@@ -26,8 +24,7 @@ def run(
     classes_file: Path | None,
     seed: int | None,
     skip: bool,
-    as_json: bool,
-) -> None:
+) -> terminal.Report:
     """A `seed` shuffles, and `skip` leaves out the samples whose files cannot be read."""
     try:
         size = options.size("--shard-size", shard_size)
@@ -68,18 +65,16 @@ def run(
             raise Error("The source has no sample that can be read. `mmload check` says why.")
         if classes:
             writer.write_beside(class_names.FILE_NAME, class_names.encoded(classes))
-    index = indexing.written([str(folder)], None, {}, rule="first_dot", skip=False)
-    report = {
+    limits = samples.registry.limits
+    index = indexing.run([str(folder)], None, {}, limits, rule="first_dot", skip=False)
+    return {
         "out": str(folder),
-        "samples": index.samples,
-        "shards": index.shards,
-        "bytes": index.bytes,
+        **{count: index[count] for count in ("samples", "shards", "bytes")},
         "classes": classes,
         "renamed_keys": renamed,
         "bad_samples": skipped,
         "skipped_shards": samples.data.skipped_shards,
     }
-    (terminal.say_json if as_json else _describe)(report)
 
 
 def _checked_folder(source: Source, out: str) -> Path:
@@ -103,7 +98,7 @@ def _survey(samples: Samples, kinds: Kinds) -> tuple[list[str], bool]:
     return samples.classes or in_a_column, sum(t.kind not in IN_THE_CELL for t in tallies) > 1
 
 
-def _describe(report: Mapping[str, Any]) -> None:
+def describe(report: terminal.Report) -> None:
     for sample in report["bad_samples"]:
         terminal.say(f"Left out {sample['key']}: {sample['reason']}")
     terminal.say(

@@ -9,11 +9,13 @@ from mmload.plugin.decoder import Decoder
 from mmload.plugin.validation import provided_by
 
 
-def run(*, as_json: bool) -> None:
-    plugins = sorted(map(_described, importlib.metadata.entry_points(group="mmload")), key=_place)
-    if as_json:
-        terminal.say_json({"plugins": plugins})
-        return
+def run() -> terminal.Report:
+    plugins = map(_facts_of, importlib.metadata.entry_points(group="mmload"))
+    return {"plugins": sorted(plugins, key=lambda each: (each["package"], each["name"]))}
+
+
+def describe(report: terminal.Report) -> None:
+    plugins = report["plugins"]
     terminal.say_table(
         ("Plugin", "Package", "Provides", "For"),
         ((each["name"], each["package"], *row) for each in plugins for row in _rows(each)),
@@ -23,11 +25,7 @@ def run(*, as_json: bool) -> None:
             terminal.say("", f"{each['name']} ({each['package']}) failed to load: {each['error']}")
 
 
-def _place(plugin: dict[str, Any]) -> tuple[str, str]:
-    return plugin["package"], plugin["name"]
-
-
-def _described(entry: importlib.metadata.EntryPoint) -> dict[str, Any]:
+def _facts_of(entry: importlib.metadata.EntryPoint) -> dict[str, Any]:
     plugin: dict[str, Any] = {
         "name": entry.name,
         "module": entry.value,

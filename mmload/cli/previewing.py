@@ -17,8 +17,6 @@ from mmload.fields.base import BaseField
 from mmload.fields.label import class_names
 from mmload.order.seeds import derive, number_of
 
-_SEEN_FOR_PARTS = 2000
-
 
 def run(
     source: Source,
@@ -28,12 +26,11 @@ def run(
     *,
     count: int,
     seed: int,
-    as_json: bool,
-) -> None:
+) -> terminal.Report:
     if PIL.Image.registered_extensions().get(output.suffix.lower()) not in ("PNG", "JPEG", "WEBP"):
         raise Error(f"The sheet's name, {str(output)!r}, must end in .png, .jpg or .webp.")
     samples = Samples(source.open())
-    census = Census(samples, Kinds(samples, source.text), _SEEN_FOR_PARTS)
+    census = Census(samples, Kinds(samples, source.text))
     chosen = specs.parsed(field_texts, census.parts) or suggested(census, look)
     fields = specs.fields_of(chosen, samples.registry)
     records = list(samples.records(count, seed=seed))
@@ -50,13 +47,14 @@ def run(
     except OSError as error:
         raise Error(f"{output} cannot be written: {error.strerror}. Choose another -o.") from error
     bad = [{"key": card.key, "reason": card.problem} for card in cards if card.problem]
-    if as_json:
-        terminal.say_json(
-            {"output": str(output), "keys": [c.key for c in cards], "bad_samples": bad}
-        )
-    else:
-        problems = (f"{each['key']}: {each['reason']}" for each in bad)
-        terminal.say(*problems, f"Drew {terminal.counted(len(cards), 'sample')} in {output}.")
+    return {"output": str(output), "keys": [card.key for card in cards], "bad_samples": bad}
+
+
+def describe(report: terminal.Report) -> None:
+    terminal.say(
+        *(f"{each['key']}: {each['reason']}" for each in report["bad_samples"]),
+        f"Drew {terminal.counted(len(report['keys']), 'sample')} in {report['output']}.",
+    )
 
 
 def _card(

@@ -18,13 +18,10 @@ from mmload.errors import Error, SampleError, listed, needing_extra
 from mmload.loader.loader import Loader
 from mmload.pipeline.machine import usable_cores
 
-_SEEN_FOR_PARTS = 2000
 _STEPS = 10**7  # Both go round the data in one epoch, so that neither pays for starting another.
 
 
-def run(
-    source: Source, look: Look, *, batch_size: int | None, seconds: float, as_json: bool
-) -> None:
+def run(source: Source, look: Look, *, batch_size: int | None, seconds: float) -> terminal.Report:
     dataset = source.open()
     if not isinstance(dataset, Dataset):
         raise Error(
@@ -32,7 +29,7 @@ def run(
             "`mmload pack SOURCE OUT`, and run it on those."
         )
     samples = Samples(dataset)
-    every = suggested(Census(samples, Kinds(samples, source.text), _SEEN_FOR_PARTS), look)
+    every = suggested(Census(samples, Kinds(samples, source.text)), look)
     specs = _raceable(every)
     fields, workers = fields_of(specs, samples.registry), usable_cores()
     batch_size = batch_size or (4 if any(s.class_name == "Video" for s in specs.values()) else 32)
@@ -49,7 +46,7 @@ def run(
             raise Error(f"{error} `mmload check` lists all the bad samples.") from error
         stats = loader.stats()
     theirs = _peer_timed(peer.Peer(dataset, specs, fields), batch_size, workers, seconds)
-    report = {
+    return {
         "fields": {name: str(spec) for name, spec in specs.items()},
         "left_out": [name for name in every if name not in specs],
         "batch_size": batch_size,
@@ -57,12 +54,8 @@ def run(
         "mmload": ours,
         "dataloader": theirs,
         "speedup": ours["samples_per_second"] / theirs["samples_per_second"],
+        "stats": stats,
     }
-    if as_json:
-        terminal.say_json(report | {"stats": stats.as_dict()})
-    else:
-        _describe(report)
-        terminal.say("", *str(stats).split("\n"))
 
 
 def _raceable(specs: Mapping[str, Spec]) -> dict[str, Spec]:
@@ -113,7 +106,7 @@ def _timed(
         start = time.perf_counter()
         batches = iter(loader)
         shapes = {
-            field: f"{str(column.dtype).removeprefix('torch.')} {tuple(column.shape)}"
+            field: terminal.type_and_shape(column)
             for field, column in next(batches).items()
             if isinstance(column, torch.Tensor)
         }
@@ -128,7 +121,7 @@ def _timed(
     }
 
 
-def _describe(report: Mapping[str, Any]) -> None:
+def describe(report: terminal.Report) -> None:
     terminal.say(f"Shuffled batches of {report['batch_size']}, with:")
     terminal.say(*(f"  {name}: {spec}" for name, spec in report["fields"].items()), "")
     if report["left_out"]:
@@ -143,3 +136,4 @@ def _describe(report: Mapping[str, Any]) -> None:
         ),
     )
     terminal.say("", f"mmload runs at {report['speedup']:.2f} times DataLoader's speed.")
+    terminal.say("", *str(report["stats"]).split("\n"))

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from mmload.cli import storage_options, terminal
+from mmload.cli import pairs, terminal
 from mmload.dataset.dataset import Dataset
 from mmload.dataset.discovery import CompressedShardError
 from mmload.dataset.stream.stream import Stream
@@ -22,6 +22,10 @@ _option = functools.partial(typer.Option, rich_help_panel="Source")
 StorageOptions = Annotated[
     list[str] | None,
     _option(metavar="NAME=VALUE", help="One of fsspec's options. It may be repeated."),
+]
+Limit = Annotated[
+    list[str] | None,
+    _option(metavar="NAME=VALUE", help="One of Limits, as in file_size=8GB. It may be repeated."),
 ]
 OnBadShard = Annotated[
     Literal["raise", "skip"], _option(help="For a missing, cut or damaged shard.")
@@ -52,6 +56,7 @@ class Source:
         _option(metavar="COLUMN", help="A column that only looks like paths. It may be repeated."),
     ] = None
     storage_option: StorageOptions = None
+    limit: Limit = None
     on_bad_shard: OnBadShard = "raise"
     scan_limit: Annotated[str, _option(help="The most bytes of remote shards to scan.")] = "20GB"
     stream: Annotated[
@@ -89,7 +94,8 @@ class Source:
             "root": self.root,
             "key": self.key,
             "on_bad_shard": self.on_bad_shard,
-            "storage_options": storage_options.parsed(self.storage_option or ()),
+            "storage_options": pairs.storage_options(self.storage_option),
+            "limits": pairs.limits(self.limit),
         }
 
 

@@ -6,7 +6,7 @@ import json
 import logging
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import rich.box
@@ -16,6 +16,7 @@ import rich.table
 import rich.text
 
 T = TypeVar("T")
+Report = dict[str, Any]
 
 
 def plain(text: object) -> str:
@@ -27,8 +28,12 @@ def say(*lines: object) -> None:
     print(*map(plain, lines), sep="\n")
 
 
-def say_json(report: Any) -> None:
-    print(json.dumps(report, indent=2))
+def show(report: Report, describe: Callable[[Report], None], as_json: bool) -> None:
+    """A report holds JSON values, and perhaps a loader's `stats()`."""
+    if as_json:
+        print(json.dumps(report, indent=2, default=lambda stats: stats.as_dict()))
+    else:
+        describe(report)
 
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -41,6 +46,10 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def type_and_shape(array: Any) -> str:
+    return f"{str(array.dtype).removeprefix('torch.')} {tuple(array.shape)}"
 
 
 def closest(wrong: str, choices: Iterable[str]) -> str | None:

@@ -10,6 +10,8 @@ import torch
 from torchvision.transforms.v2.functional import to_pil_image
 from torchvision.utils import make_grid
 
+from mmload.cli.terminal import type_and_shape
+
 #: Pictures are drawn pixel for pixel if their longer side is in this range.
 _SMALLEST, _LARGEST = 112, 448
 _MOST_FRAMES, _FRAME_SIDE = 8, 112
@@ -32,7 +34,7 @@ def text(value: Any, classes: Sequence[Any]) -> str:
     if isinstance(value, int) and 0 <= value < len(classes):
         return f"{value} ({classes[value]})"
     if getattr(value, "ndim", 0):
-        return f"{str(value.dtype).removeprefix('torch.')} {tuple(value.shape)}"
+        return type_and_shape(value)
     return f"{len(value):,} bytes" if isinstance(value, bytes) else str(value)
 
 

@@ -58,8 +58,8 @@ class Limits:
         if amount > (limit := getattr(self, name)):
             raise SampleError(
                 f"{subject} has at least {amount:,} {_UNITS.get(name, 'bytes')}, which is over "
-                f"{name}={limit:_}. If that is real, give the Dataset or Stream a higher one: "
-                f"limits=mmload.Limits({name}=...)."
+                f"{name}={limit:_}. If that is real, give the Dataset or Stream "
+                f"limits=mmload.Limits({name}=...), or the command --limit {name}=..."
             )
 
 

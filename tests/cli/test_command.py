@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from mmload.testing import make_folder
-from tests.making import run_script, write_files
+from tests.making import run_script, write_files, write_tar
 
 
 @pytest.fixture
@@ -66,6 +66,25 @@ def test_help_imports_no_torch():
 )
 def test_a_mistake_is_one_message_with_the_fix(cli, pets, arguments, message):
     assert message in cli(*arguments).code
+
+
+@pytest.mark.parametrize("command", [["check"], ["check", "--stream"], ["index"], ["pack", "out"]])
+def test_a_limit_can_be_raised(cli, tmp_path, command):
+    write_tar(tmp_path / "a.tar", {"n" * 5000 + ".txt": "a long name"})
+    name, *rest = command
+    refused = cli(name, "a.tar", *rest)
+    assert "--limit name_length=" in f"{refused.code}{refused.stdout}"
+    limits = "--limit", "name_length=6000", "--limit", "file_size=8GB"
+    assert cli(name, "a.tar", *rest, *limits, "--json").json["samples"] == 1
+
+
+@pytest.mark.parametrize(
+    ("pair", "remedy"), [("100", "name=value"), ("size=1", "'file_size'"), ("file_size=x", "'8GB'")]
+)
+def test_a_wrong_limit_is_explained(cli, pets, pair, remedy):
+    code, _, stderr = cli("check", "pets", "--limit", pair)
+    assert code == 2
+    assert remedy in stderr
 
 
 def test_plugins_lists_what_each_provides(cli):
