@@ -88,8 +88,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         self.prefetch_factor = options.integer("prefetch_factor", prefetch_factor or 2)
         vars(self)["persistent_workers"] = persistent_workers  # torch forbids setting it plainly.
         options.integer_or_auto("processes", processes, auto=0, least=0)
-        self.processes = processes
-        self.device = checked_device(device)
+        self._processes = processes
+        self._device = checked_device(device)
         self._transfer: Transfer | None = None
         self._threads = teams.Threads()
         self._helpers = teams.Helpers()
@@ -99,11 +99,11 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         # The seed is drawn before the sampler's, as torch does, so that both give the same order.
         seed = int(torch.empty((), dtype=torch.int64).random_(generator=self.generator))
-        if self.device and not self._transfer:
-            self._transfer = transfer_to(self.device)
+        if self._device and not self._transfer:
+            self._transfer = transfer_to(self._device)
         sampler = self.sampler if self.batch_sampler is None else self.batch_sampler
         indices: Iterator[Any] = itertools.repeat(None) if self._is_iterable else iter(sampler)
-        if not self.num_workers and self.processes in ("auto", 0):
+        if not self.num_workers and self._processes in ("auto", 0):
             return self._in_the_caller(indices, seed)
         # A sampler's first step may use the global generator, which is this thread's to use.
         indices = itertools.chain(list(itertools.islice(indices, 1)), indices)
@@ -169,16 +169,16 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
 
     def _team(self, scheduler: Scheduler, meters: Meters) -> teams.Team:
         pinner = self._transfer.pin if self._transfer else None
-        if isinstance(self.processes, int) and self.processes:
-            return self._helpers.team(sendable(self._work()), self.processes, pinner)
-        if self.processes == "auto" and self._gains_from_helpers():
+        if isinstance(self._processes, int) and self._processes:
+            return self._helpers.team(sendable(self._work()), self._processes, pinner)
+        if self._processes == "auto" and self._gains_from_helpers():
             try:
                 work = sendable(self._work(), most=_LARGEST_SENT)
                 return self._helpers.team(work, self.num_workers, pinner)
             except Error as error:
                 _log.info("The workers stay on threads. %s", error)
                 self._helpers.close()
-                self.processes = 0
+                self._processes = 0
         workers = self._threads.workers(self._work(), self.num_workers)
         return teams.on_threads(workers, scheduler, meters.stage("worker"))
 
