@@ -101,7 +101,7 @@ def run(arguments: Namespace, workload: GpuWorkload) -> int:
             length=Length(seconds=arguments.seconds),
             trial=partial(SteadyTrial, consumer=race.consumer, warm_up=arguments.warm_up),
         )
-        results.append(Result(race, standings))
+        results.append(Result.of(race, standings))
         results[-1].show()
         if arguments.json:
             document = {**about, "races": {each.race.name: each.as_dict() for each in results}}

@@ -1,16 +1,14 @@
 """A finished race, as tables and as data."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from statistics import median
 from typing import Any, NamedTuple
 
 from rich import box
-from rich.console import Console
 from rich.table import Column, Table
 
 from benchmarks.gpu.lineup import Race
-from benchmarks.harness.report import WIDTH
+from benchmarks.harness.report import Report
 from benchmarks.harness.standings import Standing
 from benchmarks.harness.targets import judge
 
@@ -32,34 +30,32 @@ class Finding(NamedTuple):
     met: bool
 
 
-@dataclass(frozen=True)
-class Result:
-    """A race and the standings of those who were asked to run it."""
+@dataclass(frozen=True, kw_only=True)
+class Result(Report):
+    """The harness's report, with the busy cores and the children of a steady state."""
 
     race: Race
-    standings: Sequence[Standing]
+
+    @classmethod
+    def of(cls, race: Race, standings: list[Standing]) -> "Result":
+        """Judge the standings of those who were asked to run a race."""
+        devices = {each["device"] for standing in standings for each in _rounds(standing)}
+        return cls(
+            workload=race.name.capitalize(),
+            machine=", ".join(devices) or "Nobody ran",
+            standings=standings,
+            verdicts=judge(race.targets, standings),
+            race=race,
+        )
 
     @property
     def failed(self) -> bool:
         """Whether a contestant failed, as opposed to being absent or slow."""
         return any(standing.absence and standing.absence.failed for standing in self.standings)
 
-    def show(self) -> None:
-        """Print the medians, the targets, and each contestant's set-up or why it is left out."""
-        console = Console(width=WIDTH, markup=False, highlight=False)
-        devices = {each["device"] for standing in self.standings for each in _rounds(standing)}
-        console.print(f"\n{self.race.name.capitalize()}: {', '.join(devices) or 'nobody ran'}")
-        for table in (self._medians_table(), self._targets_table()):
-            if table.row_count:
-                console.print(table)
-        for standing in self.standings:
-            contestant, absence = standing.contestant, standing.absence
-            note = f"LEFT OUT, {absence.reason}" if absence else contestant.setup
-            console.print(f"{contestant.name}: {note}", soft_wrap=True)
-
     def as_dict(self) -> dict[str, Any]:
         """Return the same facts, along with each round's measurement."""
-        medians = self._medians()
+        medians = self._figures()
         contestants = {
             standing.contestant.name: {
                 "setup": standing.contestant.setup,
@@ -71,34 +67,32 @@ class Result:
         }
         return {"contestants": contestants, "targets": [f._asdict() for f in self._findings()]}
 
-    def _medians(self) -> dict[str, dict[str, float]]:
+    def _figures(self) -> dict[str, dict[str, float]]:
         return {
-            standing.contestant.name: {
-                metric: median(each[metric] for each in _rounds(standing)) for metric in COLUMNS
-            }
+            standing.contestant.name: {metric: standing.median(metric) for metric in COLUMNS}
             for standing in self.standings
             if not standing.absence
         }
 
     def _findings(self) -> Iterator[Finding]:
-        for verdict in judge(self.race.targets, self.standings):
+        for verdict in self.verdicts:
             target = verdict.target
             unit = COLUMNS[target.metric][0]
             without = "".join(f" (without {name})" for name in verdict.missing_rivals)
             measure = f"{unit} over {verdict.rival}'s{without}"
             goal = f"{'>=' if target.more_is_better else '<'} {target.goal:g}"
             yield Finding(target.subject, measure, verdict.ratio, goal, verdict.met)
-        for name, medians in self._medians().items():
+        for name, medians in self._figures().items():
             if most := self.race.most_cores.get(name):
                 busy = medians["cores_busy"]
                 yield Finding(name, "cores busy", busy, f"<= {most:g}", busy <= most)
 
-    def _medians_table(self) -> Table:
+    def _medians(self) -> Table:
         headings = [heading for heading, _ in COLUMNS.values()]
         headings += [f"of {self.race.yardstick}", "children"]
         numbers = [Column(heading, justify="right") for heading in headings]
         table = Table("contestant", *numbers, box=box.MARKDOWN)
-        medians = self._medians()
+        medians = self._figures()
         yardstick = medians.get(self.race.yardstick, {}).get("samples_per_second")
         for standing in self.standings:
             if own := medians.get(standing.contestant.name):
@@ -110,7 +104,7 @@ class Result:
                 )
         return table
 
-    def _targets_table(self) -> Table:
+    def _targets(self) -> Table:
         table = Table("contestant", "measure", "value", "target", "result", box=box.MARKDOWN)
         for name, measure, value, target, met in self._findings():
             table.add_row(name, measure, f"{value:.2f}", target, "met" if met else "MISSED")
