@@ -23,13 +23,13 @@ from mmload.storage.retry import Retry
 if TYPE_CHECKING:
     from mmload.device.prefetching import prefetch
     from mmload.drop_in.data_loader import DataLoader
-    from mmload.fields.audio import Audio
+    from mmload.fields.audio.field import Audio
+    from mmload.fields.audio.log_mel import LogMel
     from mmload.fields.image import Image
     from mmload.fields.label import Label
-    from mmload.fields.log_mel import LogMel
     from mmload.fields.plain import Array, Bytes, Field, Key, Valid, Value
     from mmload.fields.text import Text
-    from mmload.fields.video import Video
+    from mmload.fields.video.field import Video
     from mmload.loader.buckets import Buckets
     from mmload.loader.loader import Loader
 
@@ -74,7 +74,7 @@ __all__ = [
 
 _NEEDS_TORCH = {
     "Array": "fields.plain",
-    "Audio": "fields.audio",
+    "Audio": "fields.audio.field",
     "Buckets": "loader.buckets",
     "Bytes": "fields.plain",
     "DataLoader": "drop_in.data_loader",
@@ -83,11 +83,11 @@ _NEEDS_TORCH = {
     "Key": "fields.plain",
     "Label": "fields.label",
     "Loader": "loader.loader",
-    "LogMel": "fields.log_mel",
+    "LogMel": "fields.audio.log_mel",
     "Text": "fields.text",
     "Valid": "fields.plain",
     "Value": "fields.plain",
-    "Video": "fields.video",
+    "Video": "fields.video.field",
     "prefetch": "device.prefetching",
 }
 

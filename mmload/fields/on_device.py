@@ -19,7 +19,7 @@ from mmload.fields.image import Image
 from mmload.fields.pending_images import Jpeg, PendingImages, suits_nvjpeg
 from mmload.fields.selection import Part
 from mmload.fields.stacking import NDArray, stack
-from mmload.fields.video import Video
+from mmload.fields.video.field import Video
 from mmload.order.seeds import Draws, derive
 from mmload.plugin.registry import Registry
 

@@ -1,4 +1,4 @@
-"""The stretch of a recording that a sample is."""
+"""The options `start`, `end` and `length`, which cut a sample out of a sound or a video."""
 
 import contextlib
 import math
@@ -16,14 +16,14 @@ _CLOCK_TIME = re.compile(r"(?:(\d+):)?(\d+):(\d+(?:[.,]\d+)?)")
 
 
 class Span(NamedTuple):
-    """A stretch of time in seconds. An `end` of `None` is the end of the recording."""
+    """A stretch of time in seconds. An `end` of `None` is the end of the file."""
 
     start: float
     end: float | None
 
 
 class Segment:
-    """The options `start`, `end` and `length`, which audio and video share."""
+    """Each option is fixed, or is read from the sample by one of the `inputs`."""
 
     def __init__(self, start: Seconds, end: Seconds, length: Seconds) -> None:
         if end is not None and length is not None:
@@ -45,7 +45,7 @@ class Segment:
         return self._fixed, list(self.inputs)
 
     def of(self, context: Context) -> Span:
-        """Return the segment of the sample in hand, from the start of its recording."""
+        """Return the segment of the sample in hand, from the start of its file."""
         times = self._fixed | {name: _seconds(name, context.input(name)) for name in self.inputs}
         start = times.get("start", 0.0)
         end = start + times["length"] if "length" in times else times.get("end")

@@ -65,10 +65,10 @@ def animation(folder):
     load_cell(mmload.Image(), screen + frame * 10_000 + b";")
 
 
-@bomb("SampleError", "max_samples")
+@bomb("SampleError", "decoded_size")
 def resampled_sound(folder):
     sound = written_sound(np.zeros(6_000_000, np.int16), 2000, "FLAC")
-    load_cell(mmload.Audio(sample_rate=192_000), sound)
+    load_cell(mmload.Audio(sample_rate=192_000, channels=2), sound)
 
 
 @bomb("SampleError", "decoded_size")

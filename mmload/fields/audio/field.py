@@ -1,7 +1,6 @@
 """The `Audio` field."""
 
 import dataclasses
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,21 +9,17 @@ import torch
 
 from mmload import options
 from mmload.dataset.table import Record
-from mmload.errors import DatasetError, SampleError, listed
+from mmload.errors import SampleError, listed
+from mmload.fields.audio import padding
+from mmload.fields.audio.reading import SoundReader, Wanted
+from mmload.fields.audio.window import Crop, Windowing
 from mmload.fields.base import BaseField, Context, Plans, Transform
 from mmload.fields.decoded import Decoded, frozen_copy
-from mmload.fields.excerpt import Crop, Excerpt
-from mmload.fields.recording import Recording, Wanted
 from mmload.fields.segment import Seconds
 from mmload.fields.selection import Part, Selector
-from mmload.fields.stacking import Layout, NDArray, as_tensor, stack
-from mmload.fields.video import Video
+from mmload.fields.stacking import Layout, NDArray
+from mmload.fields.video.field import Video
 from mmload.plugin.registry import Registry
-
-MAX_SAMPLES = 500_000_000
-
-_RATE = "_mmload_sample_rate"  # An attribute of a value that has its file's rate.
-_USUAL_CHANNELS = 8
 
 
 class _SoundSelector(Selector):
@@ -39,7 +34,7 @@ class _SoundSelector(Selector):
 
 
 class _Held(NamedTuple):
-    """What the memory cache holds in place of a `Recording`."""
+    """What the memory cache holds in place of a `SoundReader`."""
 
     value: NDArray
     rate: int
@@ -53,7 +48,7 @@ class Audio(BaseField):
     """A sound or a video's sound track, as `float32 (B, C, T)` with a full scale of 1.
 
     It is padded with zeros to `duration`, or else to the batch's longest, and
-    `batch["<name>_lengths"]` counts each row's samples before that. Only the stretch asked for is
+    `batch["<name>_lengths"]` counts each row's samples before that. Only the window asked for is
     decoded, and it equals that stretch of the whole sound, resampled. A `transform` gets
     `float32 (C, T)` before padding. The lists of `many=True` are not padded.
 
@@ -67,7 +62,6 @@ class Audio(BaseField):
         start, end, length: A segment, which `duration` then applies to. Each is seconds, or names
             the column or JSON path that has them.
         follow: The name of a `Video` field. The sound is that of its clip.
-        max_samples: More samples than this, over all channels, is a `SampleError`.
     """
 
     _modality = "audio"
@@ -86,7 +80,6 @@ class Audio(BaseField):
         end: Seconds = None,
         length: Seconds = None,
         follow: str | None = None,
-        max_samples: int = MAX_SAMPLES,
         transform: Transform | None = None,
         optional: bool = False,
         many: bool = False,
@@ -94,16 +87,15 @@ class Audio(BaseField):
         super().__init__(source, transform=transform, optional=optional, many=many)
         self._selector = _SoundSelector(**vars(self._selector))
         self._follows = follow
-        self._excerpt = Excerpt(
+        self._windowing = Windowing(
             duration=duration, crop=crop, start=start, end=end, length=length, follow=follow
         )
         self._rate = None if sample_rate is None else options.integer("sample_rate", sample_rate)
         self._channels = None if channels is None else options.integer("channels", channels)
-        most = int(options.positive("max_samples", max_samples))
-        self._wanted = Wanted(self._excerpt, self._rate, self._channels, most)
+        self._wanted = Wanted(self._windowing, self._rate, self._channels)
 
     def _inputs(self) -> Mapping[str, BaseField]:
-        return self._excerpt.segment.inputs
+        return self._windowing.segment.inputs
 
     def _check(self, registry: Registry, fields: Mapping[str, BaseField]) -> None:
         clips = [n for n, field in fields.items() if isinstance(field, Video) and not field._many]
@@ -114,35 +106,36 @@ class Audio(BaseField):
             )
 
     def _cache_name(self) -> object:
-        excerpt = self._excerpt
-        if excerpt.crop == "random":
+        windowing = self._windowing
+        if windowing.crop == "random":
             return None
-        return "audio", excerpt.duration, excerpt.crop, excerpt.segment.cache_name, self._wanted[1:]
+        window = windowing.duration, windowing.crop, windowing.segment.cache_name
+        return "audio", window, self._rate, self._channels
 
-    def _plan(self, part: Part, context: Context) -> Recording | _Held:
-        recording: Recording | _Held
+    def _plan(self, part: Part, context: Context) -> SoundReader | _Held:
+        reader: SoundReader | _Held
         if isinstance(part.content, Decoded):
-            recording = part.content.value
+            reader = part.content.value
         else:
-            recording = Recording(part, context, self._wanted)
-        if recording.is_absent and part.cache_key is not None:
+            reader = SoundReader(part, context, self._wanted)
+        if reader.is_absent and part.cache_key is not None:
             context.kept[part.cache_key] = _NO_TRACK
-        if recording.is_absent and not self._optional:
+        if reader.is_absent and not self._optional:
             raise SampleError(f"{part.name!r} has no sound track. To allow it, pass optional=True.")
-        return recording
+        return reader
 
     def _plans(self, parts: list[Part] | None, context: Context) -> Plans:
         if not (plans := super()._plans(parts, context)):
             return plans
         return [plan for plan in plans if not plan[0].is_absent] or None
 
-    def _load(self, recording: Recording | _Held, context: Context) -> NDArray:
-        if isinstance(recording, _Held):
-            return recording.value
-        value = self._from_sound(recording.load())
-        if recording.cache_key is not None:
-            held = _Held(frozen_copy(value), recording.rate)
-            context.kept[recording.cache_key] = Decoded(held, value.nbytes)
+    def _load(self, reader: SoundReader | _Held, context: Context) -> NDArray:
+        if isinstance(reader, _Held):
+            return reader.value
+        value = self._from_sound(reader.load())
+        if reader.cache_key is not None:
+            held = _Held(frozen_copy(value), reader.rate)
+            context.kept[reader.cache_key] = Decoded(held, value.nbytes)
         return value
 
     def _from_sound(self, sound: NDArray) -> NDArray:
@@ -152,11 +145,11 @@ class Audio(BaseField):
     def _one_value(self, plan: Any, context: Context, out: NDArray | None) -> Any:
         value = super()._one_value(plan, context, out)
         if self._rate is None and isinstance(value, torch.Tensor):
-            setattr(value, _RATE, plan.rate)
+            padding.note_rate(value, plan.rate)
         return value
 
     def _for_transform(self, value: Any) -> Any:
-        """Copy the view, which may be of a row's cell or hold a whole recording in memory."""
+        """Copy the view, which may be of a row's cell or hold a whole sound in memory."""
         return torch.from_numpy(np.array(value, order="C"))
 
     def _finish(self, value: Any, out: NDArray | None) -> Any:
@@ -169,7 +162,7 @@ class Audio(BaseField):
 
     def _shape(self, rate: int | None) -> tuple[int | None, int | None]:
         """Return the sizes of a padded value's two axes, where the options fix them."""
-        return self._channels, self._excerpt.room(rate) if rate else None
+        return self._channels, self._windowing.room(rate) if rate else None
 
     def _known_layout(self) -> Layout | None:
         rows, room = self._shape(self._rate)
@@ -180,38 +173,5 @@ class Audio(BaseField):
         return [(0, *getattr(value, "shape", ()))[-1] for value in values]
 
     def _column(self, values: Sequence[Any]) -> Any:
-        tensors = [as_tensor(value) for value in values]
-        present = [tensor for tensor in tensors if tensor is not None]
-        if not all(isinstance(tensor, torch.Tensor) and tensor.ndim for tensor in present):
-            return stack(values)
-        rows, room = self._shape(self._rate or _rate_of(present))
-        if not present:
-            return torch.zeros((len(values), rows or 1, room or 0), dtype=torch.float32)
-        if len(shapes := {tuple(tensor.shape[:-1]) for tensor in present}) > 1:
-            if self._transform or rows:
-                return tensors
-            raise DatasetError(
-                f"One batch has sounds with {listed(sorted(shape[0] for shape in shapes))} "
-                "channels. Pass channels= to Audio, as in channels=1."
-            )
-        (shape,) = shapes
-        # A transform may have made a spectrogram, whose columns `duration` does not count.
-        keeps_axes = len(shape) < 2 and sum(shape) <= (rows or _USUAL_CHANNELS)
-        longest = max(tensor.shape[-1] for tensor in present)
-        width = max(longest, room or 0) if keeps_axes or not self._transform else longest
-        column = present[0].new_zeros((len(values), *shape, width))
-        for number, tensor in enumerate(tensors):
-            if tensor is not None:
-                column[number, ..., : tensor.shape[-1]] = tensor
-        return column
-
-
-def _rate_of(values: Sequence[Any]) -> int | None:
-    rates: list[int] = sorted({rate for value in values if (rate := getattr(value, _RATE, None))})
-    if len(rates) > 1:
-        warnings.warn(
-            f"One batch has sounds at {listed(rates)} Hz, and nothing in it says which is which. "
-            "Pass sample_rate= to Audio.",
-            stacklevel=2,
-        )
-    return max(rates, default=None)
+        rows, room = self._shape(self._rate or padding.noted_rate(values))
+        return padding.padded(values, rows, room, is_transformed=bool(self._transform))

@@ -1,4 +1,4 @@
-"""Which stretch of a sound a sample is."""
+"""Which of a sound's samples the field wants."""
 
 import math
 from typing import Literal, NamedTuple, get_args
@@ -13,15 +13,15 @@ from mmload.plugin.decoder import MediaInfo
 Crop = Literal["start", "random", "error"]
 
 
-class Stretch(NamedTuple):
+class Window(NamedTuple):
     """Sample numbers from the sound's start. `first` is negative if silence must come before it."""
 
     first: int
     stop: int | None
 
 
-class Excerpt:
-    """The options that choose a stretch: a segment or a clip to follow, then a `duration` of it."""
+class Windowing:
+    """The options that choose a window: a segment or a clip to follow, then a `duration` of it."""
 
     def __init__(
         self,
@@ -66,7 +66,7 @@ class Excerpt:
         origin = info.start if info.width else context.notes[f"{self.follow}.origin"]
         return Span(clip.start - origin, None if clip.end is None else clip.end - origin)
 
-    def stretch(self, span: Span, rate: int, total: int | None, seed: int) -> Stretch:
+    def to_decode(self, span: Span, rate: int, total: int | None, seed: int) -> Window:
         """Return what to decode of a sound with `total` samples. It may run past their end.
 
         While the total is unknown, a random window could be anywhere in the span.
@@ -75,15 +75,15 @@ class Excerpt:
         stop = None if span.end is None else first + round((span.end - span.start) * rate)
         room = self.room(rate)
         if room is None or (self.crop == "random" and total is None):
-            return Stretch(first, stop)
+            return Window(first, stop)
         if self.crop == "random" and total is not None:
             first += Draws(seed).up_to(max(0, _sooner(stop, total) - first - room))
         is_checked = self.crop == "error"  # One sample more shows whether there is too much.
-        return Stretch(first, _sooner(stop, first + room + is_checked))
+        return Window(first, _sooner(stop, first + room + is_checked))
 
-    def settled(self, span: Span, rate: int, total: int, seed: int) -> tuple[int, int]:
-        """Return the stretch within a sound that has `total` samples, or at least that many."""
-        first, stop = self.stretch(span, rate, total, seed)
+    def to_keep(self, span: Span, rate: int, total: int, seed: int) -> tuple[int, int]:
+        """Return the window within a sound that has `total` samples, or at least that many."""
+        first, stop = self.to_decode(span, rate, total, seed)
         stop = max(first, _sooner(stop, total))
         if first >= total and first and self.follow is None:
             raise SampleError(f"its segment starts at {span.start} s, after the sound has ended.")

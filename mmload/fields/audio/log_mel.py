@@ -5,9 +5,9 @@ import torch
 
 from mmload import options
 from mmload.errors import needing_extra
-from mmload.fields.audio import MAX_SAMPLES, Audio
+from mmload.fields.audio.field import Audio
+from mmload.fields.audio.window import Crop
 from mmload.fields.base import Transform
-from mmload.fields.excerpt import Crop
 from mmload.fields.segment import Seconds
 from mmload.fields.stacking import NDArray
 
@@ -41,7 +41,6 @@ class LogMel(Audio):
         end: Seconds = None,
         length: Seconds = None,
         follow: str | None = None,
-        max_samples: int = MAX_SAMPLES,
         transform: Transform | None = None,
         optional: bool = False,
         many: bool = False,
@@ -56,7 +55,6 @@ class LogMel(Audio):
             end=end,
             length=length,
             follow=follow,
-            max_samples=max_samples,
             transform=transform,
             optional=optional,
             many=many,

@@ -1,4 +1,4 @@
-"""Gets one stretch of a sound from whichever decoder takes it."""
+"""Gets one window of a sound from whichever decoder takes it."""
 
 import dataclasses
 import numbers
@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mmload.errors import SampleError
+from mmload.fields.audio.channels import mixed
+from mmload.fields.audio.resampling import Resampler
+from mmload.fields.audio.window import Windowing
 from mmload.fields.base import Context
 from mmload.fields.decoding import Decoding, attempt
-from mmload.fields.excerpt import Excerpt
-from mmload.fields.resampling import Resampler, mixed
 from mmload.fields.selection import Part
 from mmload.fields.stacking import NDArray
 from mmload.plugin.decoder import MediaInfo, Request
-from mmload.plugin.limits import DEFAULT_LIMITS, Limits
+from mmload.plugin.limits import Limits
 
 _HIGHEST_RATE = 4_000_000
 _MOST_CHANNELS = 1024
@@ -25,19 +26,9 @@ _SAMPLE_SIZE = 4
 class Wanted(NamedTuple):
     """A field's options. A `rate` or `channels` of `None` keeps the file's."""
 
-    excerpt: Excerpt
+    windowing: Windowing
     rate: int | None
     channels: int | None
-    max_samples: int
-    limits: Limits = DEFAULT_LIMITS
-
-    def check_size(self, frames: int, channels: int) -> None:
-        if frames * channels > self.max_samples:
-            raise SampleError(
-                f"it needs more than max_samples={self.max_samples:_} samples, over all channels. "
-                "Load a part of it with duration= or length=, or raise that limit."
-            )
-        self.limits.check("decoded_size", _SAMPLE_SIZE * frames * channels, "the sound")
 
 
 class _Decoded(NamedTuple):
@@ -50,7 +41,7 @@ class _Decoded(NamedTuple):
     reaches_end: bool
 
 
-class Recording:
+class SoundReader:
     """One part's sound. Making one probes it, and `load` decodes what is wanted of it.
 
     Attributes:
@@ -62,9 +53,9 @@ class Recording:
         self.cache_key = part.cache_key
         self._part = part
         self._context = context
-        self._wanted = wanted._replace(limits=part.limits or context.registry.limits)
-        self._trusts_length = True
-        self._decoding = None if _is_decoded(part.content) else self._probe()
+        self._wanted = wanted
+        self._limits = part.limits or context.registry.limits
+        self._decoding = None if _is_decoded(part.content) else self._probe(trusts_length=True)
 
     @property
     def is_absent(self) -> bool:
@@ -75,25 +66,24 @@ class Recording:
         return info.frames == 0 and not info.channels
 
     def load(self) -> NDArray:
-        """Return the stretch as `(C, T)`. It may be a view of a decoder's array."""
-        wanted, excerpt = self._wanted, self._wanted.excerpt
+        """Return the window as `(C, T)`. It may be a view of a decoder's array."""
+        wanted, windowing = self._wanted, self._wanted.windowing
         samples, stored_rate, offset, info, reaches_end = self._decode()
         frames = offset + len(samples)
-        if excerpt.crop == "random" and info.frames is not None:
+        if windowing.crop == "random" and info.frames is not None:
             if reaches_end and frames < info.frames:  # The window was drawn on a false length.
-                self._trusts_length = False
-                self._decoding = self._probe()
+                self._decoding = self._probe(trusts_length=False)
                 return self.load()
             frames = info.frames
         elif not len(samples):
             frames = 0
 
         resampler = Resampler(stored_rate, wanted.rate)
-        span = excerpt.span(info, self._context)
+        span = windowing.span(info, self._context)
         total = resampler.length(frames)
-        first, stop = excerpt.settled(span, resampler.rate, total, self._context.seed)
+        first, stop = windowing.to_keep(span, resampler.rate, total, self._context.seed)
         channels = wanted.channels or samples.shape[1]
-        wanted.check_size(max(stop - first, excerpt.room(resampler.rate) or 0), channels)
+        _check_size(self._limits, max(stop - first, windowing.room(resampler.rate) or 0), channels)
 
         lead = min(stop, 0) - min(first, 0)
         first, stop = max(first, 0), max(stop, 0)
@@ -107,13 +97,13 @@ class Recording:
         self.rate = resampler.rate
         return sound
 
-    def _probe(self) -> Decoding:
+    def _probe(self, *, trusts_length: bool) -> Decoding:
         # A method of ours would make a cycle, and keep the file's bytes until a collection.
-        wanted, context, trusts_length = self._wanted, self._context, self._trusts_length
+        wanted, context, limits = self._wanted, self._context, self._limits
 
         def plan(info: MediaInfo) -> Request:
             info = info if trusts_length else dataclasses.replace(info, frames=None)
-            return Request(info=info, window=_window(info, wanted, context))
+            return Request(info=info, window=_stored_window(info, wanted, context, limits))
 
         return Decoding(self._part, "audio", context.registry, plan)
 
@@ -153,28 +143,34 @@ class Recording:
                 f"{self._part.name!r} gave {samples.dtype} {samples.shape}, not float32 (T, C)."
             )
         _check_header(float(rate), samples.shape[1])
-        self._wanted.check_size(*samples.shape)
+        _check_size(self._limits, *samples.shape)
         return samples.astype(np.float32, copy=False), round(float(rate))
 
 
-def _window(info: MediaInfo, wanted: Wanted, context: Context) -> tuple[int, int | None]:
+def _stored_window(
+    info: MediaInfo, wanted: Wanted, context: Context, limits: Limits
+) -> tuple[int, int | None]:
     """Return the stored samples to ask for: never many more than the limits allow."""
     if not info.rate:
         return 0, None
     _check_header(info.rate, info.channels)
     resampler = Resampler(round(info.rate), wanted.rate)
     total = None if info.frames is None else resampler.length(info.frames)
-    span = wanted.excerpt.span(info, context)
-    first, stop = wanted.excerpt.stretch(span, resampler.rate, total, context.seed)
+    span = wanted.windowing.span(info, context)
+    first, stop = wanted.windowing.to_decode(span, resampler.rate, total, context.seed)
     # At least one sample, which shows that the sound goes on after any silence before it.
     low, high = resampler.source(max(first, 0), None if stop is None else max(stop, first + 1, 1))
     channels = max(1, info.channels)
     if info.frames is not None:
-        wanted.check_size(min(high or info.frames, info.frames) - low, channels)
+        _check_size(limits, min(high or info.frames, info.frames) - low, channels)
         return low, high
-    most = min(wanted.max_samples, wanted.limits.decoded_size // _SAMPLE_SIZE)
-    too_many = low + most // channels + 1
+    too_many = low + limits.decoded_size // (_SAMPLE_SIZE * channels) + 1
     return low, min(high or too_many, too_many)
+
+
+def _check_size(limits: Limits, frames: int, channels: int) -> None:
+    subject = "the sound, which duration= and length= can shorten,"
+    limits.check("decoded_size", _SAMPLE_SIZE * frames * channels, subject)
 
 
 def _check_header(rate: float, channels: int) -> None:

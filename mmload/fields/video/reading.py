@@ -8,15 +8,17 @@ import numpy as np
 
 from mmload.errors import SampleError
 from mmload.fields import colour
-from mmload.fields.clip import Clip
 from mmload.fields.decoding import Decoding, attempt
 from mmload.fields.selection import Part
 from mmload.fields.stacking import NDArray
+from mmload.fields.video.sampling import Clip
 from mmload.plugin.decoder import MediaInfo, Request
 from mmload.plugin.registry import Registry
 
+Frames = Generator[tuple[NDArray, list[int]], None, None]  # Each with its places in the clip.
 
-class Footage:
+
+class ClipReader:
     """A video that has been probed, and whose clip has been chosen.
 
     A decoder that takes no request, or cannot count the frames, has decoded all of them by now.
@@ -58,8 +60,8 @@ class Footage:
         self.clip = chosen[-1]
         self._decoded = [every[number] for number in sorted(set(self.clip.numbers))]
 
-    def frames(self) -> Generator[tuple[NDArray, list[int]], None, None]:
-        """Yield each distinct frame as RGB, with its places in the clip. Close it after use."""
+    def frames(self) -> Frames:
+        """Yield each distinct frame as RGB. Close it after use."""
         places: dict[int, list[int]] = {}
         for place, number in enumerate(self.clip.numbers):
             places.setdefault(number, []).append(place)
