@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import mmload
+from tests.making import load_all
 from tests.making_audio import example, muxed, noise, sound, sounds, written
 
 DECLARING = ["wav", "rf64", "aiff", "flac", "mp3", "ogg", "opus", "adts", "webm", "mka", "m4a"]
@@ -29,7 +30,7 @@ def test_a_cut_header_is_a_sample_error(name):
 
 def test_a_flac_cut_between_frames_is_a_sample_error():
     data = written(np.zeros(20000), format="FLAC")
-    with pytest.raises(mmload.SampleError, match="has 16,384 samples, and declares 20,000"):
+    with pytest.raises(mmload.SampleError, match="16,384 samples, and declares at least 20,000"):
         sound(data[: data.rindex(b"\xff\xf8")], duration=0.1)
 
 
@@ -82,15 +83,16 @@ def test_an_absurd_rate_is_a_sample_error(rate):
 
 def test_an_absurd_length_is_a_sample_error():
     data = example("flac")
-    with pytest.raises(mmload.SampleError, match="declares 68,719,476,735"):
+    with pytest.raises(mmload.SampleError, match="declares at least 68,719,476,735"):
         sound(patched(data, 21, bytes([data[21] | 15]) + b"\xff" * 4))
 
 
 @pytest.mark.parametrize("name", ["flac", "m4a", "caf"])
-def test_max_samples_limits_what_is_decoded(name):
-    assert len(sound(example(name), max_samples=100_000, duration=1)) == 48000
-    with pytest.raises(mmload.SampleError, match="max_samples=100_000"):
-        sound(example(name), max_samples=100_000)
+def test_the_limit_is_on_the_window_and_not_the_whole_sound(name):
+    rows = mmload.Dataset([{"audio": example(name)}], limits=mmload.Limits(decoded_size=400_000))
+    assert load_all(rows, {"audio": mmload.Audio(duration=1)})["audio_lengths"] == 48000
+    with pytest.raises(mmload.SampleError, match=r"duration=.*decoded_size=400_000"):
+        load_all(rows, {"audio": mmload.Audio()})
 
 
 def test_a_bad_sound_can_be_skipped():

@@ -47,6 +47,31 @@ def test_sampled_frames_are_those_of_a_full_decode(format, codec, options):
         assert np.array_equal(found, every[list(numbers)]), numbers
 
 
+@pytest.mark.parametrize(
+    "muxing",
+    [
+        {"movflags": "negative_cts_offsets"},
+        {"movflags": "frag_keyframe"},
+        {"use_editlist": "0"},
+        {"output_ts_offset": "-0.1"},  # An edit list hides the first frames.
+        {"output_ts_offset": "2"},
+    ],
+    ids=str,
+)
+def test_an_mp4_may_state_its_times_in_any_way(muxing):
+    data = video(30, muxing=muxing)
+    every = numbers_in(played(data))
+    choices = [range(len(every)), [1, 12, 25], [22]]
+    for numbers, found in zip(choices, sampled(data, choices), strict=True):
+        assert numbers_in(found) == [every[number] for number in numbers]
+
+
+@pytest.mark.parametrize("table", [b"stss", b"ctts"])
+def test_an_mp4_that_lacks_a_table_is_sampled_all_the_same(table):
+    data = video(30).replace(table, b"free")
+    assert np.array_equal(clip(data, clip=lambda *_: [5, 13, 27]), played(data)[[5, 13, 27]])
+
+
 @pytest.mark.parametrize("options", [{}, OPEN_GOP])
 def test_a_recording_may_begin_between_key_frames(options):
     data = video(30, "mpegts", options=options)

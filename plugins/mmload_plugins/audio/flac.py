@@ -3,14 +3,9 @@
 from typing import NamedTuple
 
 import mmload
-from mmload_plugins.audio.samples import (
-    Samples,
-    after_tags,
-    cut_short,
-    decode_run,
-    joined,
-    silence,
-)
+from mmload_plugins.audio.id3 import after_tags
+from mmload_plugins.audio.samples import Samples, decode_run, joined, silence
+from mmload_plugins.truncation import cut_short
 
 _BLOCK_SIZES = (0, 192, 576, 1152, 2304, 4608, 0, 0, *(256 << n for n in range(8)))
 _RATE_BYTES = {12: 1, 13: 2, 14: 2}

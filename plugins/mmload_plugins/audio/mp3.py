@@ -7,15 +7,9 @@ from typing import NamedTuple
 
 import mmload
 from mmload_plugins.audio import sndfile
-from mmload_plugins.audio.samples import (
-    Samples,
-    after_tags,
-    cut_short,
-    decode_run,
-    format_changes,
-    joined,
-    silence,
-)
+from mmload_plugins.audio.id3 import after_tags
+from mmload_plugins.audio.samples import Samples, decode_run, format_changes, joined, silence
+from mmload_plugins.truncation import cut_short
 
 _HEADER = re.compile(rb"\xff[\xe2-\xe5\xf2-\xf5\xfa-\xfd][\x10-\xef]")
 _KILOBITS = {  # By layer, for MPEG-1.

@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 import mmload
-from mmload_plugins.audio.samples import Samples, as_floats, cut_short
+from mmload_plugins.audio.samples import Samples, as_floats
+from mmload_plugins.truncation import cut_short
 
 _Order = Literal["little", "big"]
 

@@ -73,17 +73,5 @@ def decode_run(codec: str, run: bytes | memoryview, setup: bytes = b"") -> list[
         return []
 
 
-def after_tags(data: bytes, position: int = 0) -> int:
-    """Return where the ID3 tags at a position end."""
-    while data.startswith(b"ID3", position) and len(tag := data[position : position + 10]) == 10:
-        size = tag[6] << 21 | tag[7] << 14 | tag[8] << 7 | tag[9]
-        position += size + (20 if tag[5] & 0x10 else 10)
-    return position
-
-
-def cut_short(has: int, declares: int, unit: str = "bytes") -> ValueError:
-    return ValueError(f"it is cut short: it has {has:,} {unit}, and declares {declares:,}")
-
-
 def format_changes() -> ValueError:
     return ValueError("its sample rate or channels change part of the way through")

@@ -10,17 +10,22 @@ import numpy as np
 
 import mmload
 from mmload_plugins import ffmpeg
-from mmload_plugins.video import schedule
+from mmload_plugins.truncation import check_whole, cut_short
+from mmload_plugins.video import mp4, schedule
 from mmload_plugins.video.orientation import Orientation, orientation_of
 from mmload_plugins.video.track import Packet, check_intact, decoded, packets_of, track_of
 
 
 class State(NamedTuple):
-    """What `decode` needs. Without a `schedule`, it counts frames from `first_packet` on."""
+    """What `decode` needs. Without a `schedule`, it counts frames from `first_packet` on.
+
+    `seek_times` has each packet's display time, if the packets are those of FFmpeg's index.
+    """
 
     track: int
     orientation: Orientation
     first_packet: int
+    seek_times: schedule.Integers | None
     schedule: schedule.Schedule | None
 
 
@@ -31,8 +36,8 @@ class _Picture(NamedTuple):
 
 
 def probe(data: bytes) -> mmload.MediaInfo | None:
-    """Read every packet, so that a cut file is refused wherever its clip lies."""
-    ffmpeg.check_whole(data)
+    """List every packet, so that a cut file is refused wherever its clip lies."""
+    check_whole(data)
     with contextlib.ExitStack() as stack:
         try:
             container = stack.enter_context(ffmpeg.opened(data, trust_mp4=True))
@@ -44,7 +49,8 @@ def probe(data: bytes) -> mmload.MediaInfo | None:
         remaining = packets_of(container, track)
         read: list[Packet] = []
         picture = _first_picture(track, remaining, read)
-        packets = schedule.listed(track, itertools.chain(read, remaining))
+        indexed = mp4.indexed(data, track, read[0])
+        packets = indexed or schedule.listed(track, itertools.chain(read, remaining))
         _check_index(track, len(data))
 
         known = schedule.predicted(track, packets)
@@ -54,6 +60,7 @@ def probe(data: bytes) -> mmload.MediaInfo | None:
         aspect = float(track.sample_aspect_ratio or track.codec_context.sample_aspect_ratio or 1)
         if orientation.swaps:
             height, width, aspect = width, height, 1 / aspect
+        seek_times = indexed.pts if indexed else None
         return mmload.MediaInfo(
             height=height,
             width=width,
@@ -62,7 +69,7 @@ def probe(data: bytes) -> mmload.MediaInfo | None:
             rate=_rate(track, len(shown) / float(times[-1])),
             start=start,
             times=times,  # type: ignore[arg-type]
-            state=State(track.index, orientation, packets.first_key, known),
+            state=State(track.index, orientation, packets.first_key, seek_times, known),
         )
 
 
@@ -91,10 +98,7 @@ def _check_index(track: av.VideoStream, size: int) -> None:
     if track.container.format.name.startswith("mov") and len(entries):
         last = entries[len(entries) - 1]
         if last.pos + last.size > size:
-            raise ValueError(
-                f"it is cut short: it has {size:,} bytes, and its frames end at "
-                f"{last.pos + last.size:,}"
-            )
+            raise cut_short(size, last.pos + last.size)
 
 
 def _counted(data: bytes, index: int, first_packet: int) -> schedule.Integers:

@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 
 import av
 import numpy as np
+from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
 import mmload
@@ -16,6 +17,7 @@ from mmload_plugins.video.schedule import Schedule
 from mmload_plugins.video.track import Packet, check_intact, decoded, packets_of, track_of
 
 Frames = Generator[av.VideoFrame, None, None]
+Numbered = Iterator[tuple[int, Packet]]
 
 # These decide for each packet. AV1's decoder would keep the first packet's setting for all.
 _SKIPPING = ("h264", "hevc", "mpeg4")
@@ -61,13 +63,14 @@ def _frames(data: bytes, state: State, wanted: Sequence[int]) -> Frames:
 def _sought(data: bytes, state: State, schedule: Schedule, wanted: Sequence[int]) -> Frames:
     """Decode each run from its key frame. Raise if the track is not as its schedule says.
 
-    The packets between runs are read and dropped. In memory that costs little, and unlike FFmpeg's
-    seeking it lands on the same packet in every format.
+    Without an index to show where a seek lands, the packets between runs are read and dropped.
     """
     with ffmpeg.opened(data, trust_mp4=True) as container:
         track = track_of(container, state.track)
-        packets = enumerate(packets_of(container, track))
+        packets: Numbered = enumerate(packets_of(container, track))
         for start, run in _runs(state.first_packet, schedule, wanted):
+            if state.seek_times is not None and start > state.first_packet:
+                packets = _from_key_frame(container, track, int(state.seek_times[start]))
             expected = iter(run)
             due, has_begun = next(expected, None), start == state.first_packet
             for frame in decoded(track, _fed(track, packets, start, run)):
@@ -79,6 +82,17 @@ def _sought(data: bytes, state: State, schedule: Schedule, wanted: Sequence[int]
                         due = next(expected, None)
             if due is not None:
                 raise ValueError("a frame did not come")
+
+
+def _from_key_frame(container: InputContainer, track: av.VideoStream, time: int) -> Numbered:
+    """Seek to the key frame that is shown at a time, and number the packets by the index."""
+    container.seek(time, stream=track)
+    packets, index = packets_of(container, track), track.index_entries
+    if (landed := next(packets, None)) is not None:
+        number = index.search_timestamp(landed.dts or 0, any_frame=True)
+        if number >= 0 and index[number].pos == landed.pos:
+            return enumerate(itertools.chain([landed], packets), number)
+    raise ValueError("the seek missed")
 
 
 def _runs(
@@ -97,9 +111,7 @@ def _runs(
     return runs
 
 
-def _fed(
-    track: av.VideoStream, packets: Iterator[tuple[int, Packet]], start: int, run: list[int]
-) -> Iterator[Packet]:
+def _fed(track: av.VideoStream, packets: Numbered, start: int, run: list[int]) -> Iterator[Packet]:
     """Yield a run's packets, and have the decoder skip those that nothing wanted depends on."""
     codec, needed, last = track.codec_context, {start, *run}, max(run)
     skips = codec.name in _SKIPPING

@@ -1,16 +1,13 @@
-"""Checks of Ogg and ADTS streams, whose cuts and lost pieces FFmpeg passes over in silence.
+"""Checks an Ogg file, whose cuts and lost pages FFmpeg passes over in silence.
 
-Neither declares its whole length, so a cut that falls exactly between two pages or frames cannot be
-told from a recording that was stopped.
+It declares no length, so a cut exactly between two pages looks like a recording that was stopped.
 """
 
 import zlib
 
-from mmload_plugins.audio.samples import after_tags, cut_short
+from mmload_plugins.truncation import cut_short
 
 _MIRRORED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
-_ADTS_RATES = (96000, 88200, 64000, 48000, 44100, 32000, 24000, 22050, 16000, 12000, 11025, 8000)
-_ADTS_SYNCS = (b"\xff\xf0", b"\xff\xf1", b"\xff\xf8", b"\xff\xf9")
 _BEGINS_STREAM = 2
 
 
@@ -35,21 +32,6 @@ def check_ogg(data: bytes) -> bool:
         if data.find(b"OggS\0", position) >= 0:
             raise ValueError(f"it is damaged: no page begins at byte {position:,}")
     return is_chained
-
-
-def check_adts(data: bytes) -> float | None:
-    """Raise if a bare AAC stream ends inside a frame. Return its seconds, if it is one."""
-    position, seconds = after_tags(data), 0.0
-    while data.startswith(_ADTS_SYNCS, position):
-        header = int.from_bytes(data[position : position + 7].ljust(7, b"\xff"))
-        size, rate_code = header >> 13 & 8191, header >> 34 & 15
-        if position + size > len(data):
-            raise cut_short(len(data), position + size)
-        if size < 7 or rate_code >= len(_ADTS_RATES):
-            return None
-        seconds += 1024 * (1 + (header & 3)) / _ADTS_RATES[rate_code]
-        position = after_tags(data, position + size)
-    return seconds if seconds and len(data) - position <= 128 else None
 
 
 def _matches_checksum(page: bytes) -> bool:
