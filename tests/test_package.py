@@ -1,19 +1,14 @@
 """What `import mmload` gives, and what it costs."""
 
+import difflib
+from pathlib import Path
+
 import pytest
 
 import mmload
+from tests import public_api
 from tests.making import run_script
 
-PUBLIC = {
-    *("Cache", "Dataset", "Loader", "Pipeline", "Stream"),
-    *("Array", "Bytes", "Field", "Image", "Key", "Label", "Text", "Valid", "Value"),
-    *("Audio", "LogMel", "Video", "Retry", "Limits"),
-    *("Buckets", "StateError", "mix"),
-    *("DataLoader", "prefetch"),
-    *("DatasetError", "Error", "SampleError", "StorageError"),
-    *("Adapter", "Container", "Decoder", "Entry", "MediaInfo", "Member", "Request", "hookimpl"),
-}
 HEAVY = {
     *("torch", "torchvision", "torchaudio", "torchcodec", "webdataset"),
     *("PIL", "simplejpeg", "av", "soundfile", "soxr"),
@@ -25,11 +20,22 @@ OPTIONAL = {
 }
 
 
-def test_the_public_names_are_these():
-    assert set(mmload.__all__) == set(dir(mmload)) == PUBLIC
+def test_the_public_api_is_the_recorded_one():
+    recorded = Path(public_api.__file__).with_suffix(".txt").read_text().splitlines()
+    found = public_api.described().splitlines()
+    changes = "\n".join(difflib.unified_diff(recorded, found, "recorded", "found", lineterm=""))
+    assert not changes, (
+        "The public API is frozen: only additions are allowed. Undo whatever removes or changes a "
+        "name, an argument or a default. To record an addition, run "
+        f"`python -m tests.public_api > tests/public_api.txt`.\n{changes}"
+    )
 
 
-@pytest.mark.parametrize("name", sorted(PUBLIC))
+def test_dir_shows_the_public_names_alone():
+    assert dir(mmload) == sorted(mmload.__all__)
+
+
+@pytest.mark.parametrize("name", mmload.__all__)
 def test_each_public_name_exists_and_is_documented(name):
     assert getattr(mmload, name).__doc__
 

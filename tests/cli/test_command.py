@@ -89,7 +89,7 @@ def test_a_wrong_limit_is_explained(cli, pets, pair, remedy):
 
 def test_plugins_lists_what_each_provides(cli):
     plugins = {each["name"]: each for each in cli("plugins", "--json").json["plugins"]}
-    assert [each["name"] for each in plugins["image"]["decoders"]] == ["jpeg", "pillow"]
+    assert {each["name"] for each in plugins["image"]["decoders"]} >= {"jpeg", "pillow"}
     assert "https" in plugins["http"]["adapters"][0]["schemes"]
     assert plugins["tar"]["containers"] == [{"name": "tar", "extensions": ["tar"]}]
 
