@@ -11,7 +11,6 @@ from mmload.dataset.bad_shards import log_bad_shard
 from mmload.dataset.finding import container_of
 from mmload.dataset.identity import address_of
 from mmload.dataset.kept_indexes import KeptIndex
-from mmload.dataset.scan_file import ScanFile
 from mmload.dataset.shard_index import ShardIndex
 from mmload.errors import DatasetError, Error, shown
 from mmload.plugin.adapter import Entry
@@ -19,6 +18,7 @@ from mmload.plugin.container import Container
 from mmload.storage.concurrently import map_files
 from mmload.storage.file import open_file
 from mmload.storage.merging import Location
+from mmload.storage.scan_file import ScanFile
 from mmload.storage.storage import Storage
 
 T = TypeVar("T")
