@@ -43,7 +43,7 @@ def test_what_is_fetched_ahead_is_bounded_by_the_window(server, dataset):
             if step % 25 == 1:
                 threading.Event().wait(0.1)  # Nothing tells that reading ahead has come to rest.
             ahead.append(server.bytes_sent - step * 4 * SIZE)
-    assert max(ahead) < 2_500_000
+    assert max(ahead) < 3_000_000  # Of 8 MB: the window, and the batches in the loader's queues.
 
 
 def test_the_first_batch_does_not_wait_for_a_whole_window(server, dataset):
