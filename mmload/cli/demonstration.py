@@ -9,15 +9,15 @@ from typing import Any
 import torch
 import webdataset
 
-from mmload.cli import demo_media
+from mmload.cli import demo_media, terminal
 from mmload.dataset.dataset import Dataset
-from mmload.fields.audio import Audio
+from mmload.fields.audio.field import Audio
 from mmload.fields.base import BaseField
 from mmload.fields.image import Image
 from mmload.fields.label import Label
 from mmload.fields.plain import Key
 from mmload.fields.text import Text
-from mmload.fields.video import Video
+from mmload.fields.video.field import Video
 from mmload.loader.loader import Loader
 
 _COLOURS = ("red", "green", "blue", "orange")
@@ -76,5 +76,5 @@ def _show(title: str, dataset: Dataset, fields: dict[str, BaseField]) -> None:
 
 def _summary(column: Any) -> str:
     if isinstance(column, torch.Tensor):
-        return f"{str(column.dtype).removeprefix('torch.')} {tuple(column.shape)}"
+        return terminal.type_and_shape(column)
     return f"[{column[0]!r}, {column[1]!r}, ...]"
