@@ -4,6 +4,8 @@
 reader checks every header and the end of the archive, and only ever seeks forwards.
 """
 
+import array
+import io
 import logging
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -26,7 +28,7 @@ _PAX_TYPES = (b"x", b"X")
 
 def scan(file: BinaryIO, limits: mmload.Limits = _DEFAULT_LIMITS) -> Iterator[mmload.Member]:
     """Yield the regular files, and the hard links as members with their targets' bytes."""
-    files: dict[str, mmload.Member] = {}
+    earlier = _Earlier()
     links_left_out = []
     extended: dict[bytes, bytes] = {}  # What earlier headers said about the next member.
     position = extended_size = 0
@@ -47,11 +49,9 @@ def scan(file: BinaryIO, limits: mmload.Limits = _DEFAULT_LIMITS) -> Iterator[mm
                 raise ValueError(f"{name!r} is sparse or split. Pack it as a plain file.")
             target = _text(extended.get(b"linkpath") or _until_nul(header[157:257]))
             if kind in _FILE_TYPES and not name.endswith("/"):
-                files[name] = mmload.Member(name, start, size)
-                yield files[name]
-            elif kind == _HARD_LINK and target in files:
-                files[name] = files[target]._replace(name=name)
-                yield files[name]
+                yield earlier.add(name, start, size)
+            elif kind == _HARD_LINK and (place := earlier.place_of(target)):
+                yield earlier.add(name, *place)
             elif kind in (_HARD_LINK, _SYMBOLIC_LINK):
                 links_left_out.append(name)
             extended, extended_size = {}, 0
@@ -66,6 +66,26 @@ def scan(file: BinaryIO, limits: mmload.Limits = _DEFAULT_LIMITS) -> Iterator[mm
             len(links_left_out),
             links_left_out[0],
         )
+
+
+class _Earlier:
+    """The members that a hard link may name. Links are rare, so objects are made only for one."""
+
+    def __init__(self) -> None:
+        self._names, self._numbers = io.StringIO(newline=""), array.array("q")
+        self._places: dict[str, tuple[int, int]] = {}
+
+    def add(self, name: str, start: int, size: int) -> mmload.Member:
+        self._numbers.extend((self._names.write(name), start, size))
+        return mmload.Member(name, start, size)
+
+    def place_of(self, name: str) -> tuple[int, int] | None:
+        self._names.seek(0)
+        numbers = iter(self._numbers)
+        for length, start, size in zip(numbers, numbers, numbers, strict=True):
+            self._places[self._names.read(length)] = start, size
+        self._names, self._numbers = io.StringIO(newline=""), array.array("q")
+        return self._places.get(name)
 
 
 def _header_at(file: BinaryIO, position: int) -> bytes:

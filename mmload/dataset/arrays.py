@@ -1,7 +1,6 @@
 """Compact columns, so that an index has no Python object for each sample."""
 
 import array
-import ctypes
 import dataclasses
 import io
 import itertools
@@ -27,12 +26,6 @@ def narrowed(numbers: Integers) -> Integers:
 def boundaries(lengths: Iterable[int]) -> Integers:
     """Return where each of some back-to-back pieces starts, and then where the last one ends."""
     return compact(itertools.accumulate(lengths, initial=0))
-
-
-def release_freed_memory() -> None:
-    """Give the system what building columns has freed, which glibc would keep for the process."""
-    if trim := getattr(ctypes.pythonapi, "malloc_trim", None):
-        trim(ctypes.c_size_t(0))
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

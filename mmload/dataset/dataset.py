@@ -28,6 +28,7 @@ from mmload.dataset.views import Mapped, Selection
 from mmload.errors import DatasetError, listed, naming_sample, shown
 from mmload.order.permutation import permute
 from mmload.order.seeds import derive, number_of
+from mmload.pipeline import machine
 from mmload.plugin.limits import Limits
 from mmload.plugin.registry import Registry
 from mmload.storage import urls
@@ -35,6 +36,8 @@ from mmload.storage.retry import Retry
 from mmload.storage.storage import Storage, checked_access
 
 Source = urls.PathLike | Iterable[urls.PathLike] | Sequence[Mapping[str, Any]]
+
+_MANY = 10_000
 
 
 class Dataset:
@@ -86,6 +89,8 @@ class Dataset:
         indexing = Indexing.checked(index, scan_limit, on_bad_shard)
         with self._storage.briefly() as storage:
             self._table = _open(source, storage, root, key, encoding, indexing)
+        if len(self._table) > _MANY:  # Listing so many took far more memory than their index keeps.
+            machine.release_freed_memory()
         if indexing.index and not isinstance(self._table, ShardTable):
             raise DatasetError(
                 f"index={shown(indexing.index)!r} is for shards, and the source has none. "

@@ -9,7 +9,6 @@ import humanfriendly
 
 from mmload import options
 from mmload.dataset import names
-from mmload.dataset.arrays import release_freed_memory
 from mmload.dataset.bad_shards import log_missing_shards, skips_bad_shards
 from mmload.dataset.finding import FoundShards
 from mmload.dataset.scanning import Scanner
@@ -58,7 +57,6 @@ def open_shards(
     _check_limit(storage, unknown, rule, indexing)
     scanned = scanner.each(scanner.index, unknown, skip=indexing.skips)
     indexes |= {s: index for s, index in zip(unknown, scanned, strict=True) if index is not None}
-    release_freed_memory()
 
     skipped = skipped_of(found, [shard for shard in shards if shard in indexes])
     good = [(shard, indexes[shard]) for shard in found.entries if shard in indexes]

@@ -1,5 +1,6 @@
 """Messages between two processes."""
 
+import os
 import socket
 import struct
 import threading
@@ -25,6 +26,7 @@ class Wire:
 
     def receive(self) -> tuple[bytearray, list[int]]:
         """Wait for a message and its files. Raises `EOFError` once either end has hung up."""
+        files: list[int] = []
         try:
             length, files, _, _ = socket.recv_fds(self._socket, _LENGTH.size, MOST_FILES)
             message = bytearray(*_LENGTH.unpack(length))
@@ -33,7 +35,9 @@ class Wire:
                 if not (count := self._socket.recv_into(rest, 0, socket.MSG_WAITALL)):
                     raise EOFError
                 rest = rest[count:]
-        except (OSError, struct.error) as error:
+        except (OSError, EOFError, struct.error) as error:
+            for file in files:
+                os.close(file)
             raise EOFError from error
         return message, files
 

@@ -17,6 +17,7 @@ from mmload.loader.supply import Supply
 from mmload.loader.torch_threads import use_one_torch_thread
 from mmload.loader.work import Delivery, Draft, Row, samples_in
 from mmload.order.plan import Pick, Step
+from mmload.pipeline import machine
 from mmload.pipeline.meters import Meters, Work
 from mmload.pipeline.run import Run
 from mmload.pipeline.scheduler import Scheduler
@@ -42,6 +43,7 @@ def _assemble(
     drafts: Iterable[Draft],
     parent: Parent,
 ) -> Generator[tuple[Delivery, _Report], None, None]:
+    machine.release_now_and_then()
     # Each loop has its own threads: an unfinished one keeps a thread waiting for its next job.
     scheduler = Scheduler(use_one_torch_thread)
     storage = Storage(recipe.registry, parent.preloaded[0], scheduler)

@@ -1,14 +1,20 @@
 """This rank's share of the machine's cores and memory."""
 
 import contextlib
+import ctypes
 import math
 import os
+import sys
+import time
 from pathlib import Path
 
 _CGROUP = Path("/sys/fs/cgroup")
 # Each entry lists the files that together hold a limit: cgroup v2, then v1.
 _QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
 _MEMORY_FILES = (("memory.max",), ("memory/memory.limit_in_bytes",))
+_RELEASE_SECONDS = 10.0
+
+_last_release = time.monotonic()
 
 
 def usable_cores() -> int:
@@ -20,6 +26,10 @@ def usable_cores() -> int:
     return max(1, allowed // _local_ranks())
 
 
+def has_gil() -> bool:
+    return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
+
+
 def memory() -> tuple[int, int]:
     """Return the bytes that this process holds, and how many more are its to take."""
     import psutil
@@ -29,6 +39,20 @@ def memory() -> tuple[int, int]:
     if limit := _limit(_MEMORY_FILES):
         spare = min(spare, limit[0] // _local_ranks() - used)
     return used, spare
+
+
+def release_freed_memory() -> None:
+    """Give the system the free pages that glibc would keep, in a heap for each of many threads."""
+    if trim := getattr(ctypes.pythonapi, "malloc_trim", None):
+        trim(ctypes.c_size_t(0))
+
+
+def release_now_and_then() -> None:
+    """Do so between epochs, but not between short ones: each must fault some pages in again."""
+    global _last_release
+    if (now := time.monotonic()) - _last_release > _RELEASE_SECONDS:
+        _last_release = now
+        release_freed_memory()
 
 
 def _local_ranks() -> int:
