@@ -26,6 +26,7 @@ class FileTable(Table):
         self._first_files = grouped.first_files
         self._urls = Strings.taking([file.url for file in files])
         self._versions = Strings.taking([file.version or "" for file in files])
+        self._has_versions = any(file.version for file in files)
 
         sample_classes = [found.classes[files[first].url] for first in self._first_files[:-1].data]
         self.classes = sorted({*sample_classes, *found.class_folders} - {""})
@@ -43,7 +44,8 @@ class FileTable(Table):
         for file in range(self._first_files.item(number), self._first_files.item(number + 1)):
             url = self._urls[file]
             key, part = names.split_name(self._path(url), self._rule)
-            parts[part.lower()] = Location(url, version=self._versions[file] or None)
+            version = self._versions[file] if self._has_versions else None
+            parts[part.lower()] = Location(url, 0, None, version or None)
         if class_number := self._class_numbers.item(number):
             parts.setdefault("label", self._labels[class_number - 1])
         return Record(key, parts, self._root or None)
@@ -52,7 +54,7 @@ class FileTable(Table):
         return self._fingerprint
 
     def _path(self, url: str) -> str:
-        return urls.below(self._root, urls.split_query(url)[0]) or url
+        return urls.below(self._root, urls.split_query(url)[0] if "?" in url else url) or url
 
 
 def _warn_if_numbers_mislead(classes: Sequence[str]) -> None:

@@ -119,6 +119,10 @@ class BaseField(abc.ABC):
     def _load(self, plan: Any, context: Context, /) -> Any:
         """Decode and augment one part. This and `_plan` raise `SampleError` if it is bad."""
 
+    def _as_it_is(self, cell: Any) -> Any:
+        """Return the value that a cell would end as, if that takes no work. Else return `None`."""
+        return None
+
     def _for_transform(self, value: Any) -> Any:
         return as_tensor(value)
 
@@ -155,13 +159,19 @@ class BaseField(abc.ABC):
 
     # What the loader calls.
 
+    def _plain_column(self, name: str) -> str | None:
+        """Return the column whose cells `_as_it_is` may be asked about."""
+        if self._many or self._transform or not self._selector:
+            return None
+        return self._selector.source or name
+
     def _layout(self) -> Layout | None:
         """Return the layout to write values straight into the batch with, if there is one."""
         return None if self._many or self._transform else self._known_layout()
 
     def _plans(self, parts: list[Part] | None, context: Context) -> Plans:
         """Plan one sample from its fetched parts."""
-        if parts and any(part.json_paths for part in parts):
+        if parts and [part for part in parts if part.json_paths]:
             parts = self._from_json(parts, context.registry)
         if parts is None:
             return None

@@ -111,9 +111,8 @@ class Geometry:
                 crop = Box(*(grid * each for each in crop))
         scaled = self._scaled(height, width)
         size = self.size or scaled
-        top, left = (
-            self._offset(room - needed, draws) for room, needed in zip(scaled, size, strict=True)
-        )
+        top = self._offset(scaled[0] - size[0], draws)
+        left = self._offset(scaled[1] - size[1], draws)
         return View(crop, scaled, Box(top, left, *size), self.flips(draws))
 
     def displayed_view(self, height: int, width: int, pixel_aspect: float, draws: Draws) -> View:

@@ -48,6 +48,12 @@ class Label(BaseField):
         names = [] if classes is None else class_names(classes)
         self._classes = _Classes(names) if names else None
 
+    def _as_it_is(self, cell: Any) -> int | None:
+        if isinstance(cell, FolderLabel):
+            return self._classes.named(cell.name) if self._classes else int(cell)
+        is_number = type(cell) is int and not self._classes and 0 <= cell < 2**32
+        return cell if is_number else None
+
     def _load(self, part: Part, context: Context) -> Any:
         content = part.content
         if isinstance(content, FolderLabel):
@@ -74,9 +80,9 @@ class Label(BaseField):
         return number
 
     def _column(self, values: Sequence[Any]) -> Any:
-        if all(value is None for value in values):
-            return torch.zeros(len(values), dtype=torch.int64)
-        return stack(values)
+        if self._transform and any(value is not None for value in values):
+            return stack(values)
+        return torch.from_numpy(np.array([value or 0 for value in values], np.int64))
 
 
 class _Classes:

@@ -28,6 +28,9 @@ class Value(BaseField):
     _modality = "json"
     _accepts_null = True
 
+    def _as_it_is(self, cell: Any) -> Any:
+        return cell if type(cell) in (int, float, bool, str) else None
+
     def _load(self, part: Part, context: Context) -> Any:
         if isinstance(part.content, Cell):
             return str(part.content) if (number := part.content.number()) is None else number

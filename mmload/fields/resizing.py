@@ -18,8 +18,10 @@ _MOST_WASTE = 8
 
 def render(pixels: NDArray, view: View, interpolation: Interpolation, fill: int) -> NDArray:
     """Return the output pixels. They may share memory with the input, which is never changed."""
-    pixels = _cut(pixels, view.crop)
     window = view.window
+    if view.crop == window == (0, 0, *view.scaled) and view.scaled == pixels.shape[:2]:
+        return flipped(pixels) if view.flip else pixels
+    pixels = _cut(pixels, view.crop)
     top, left = max(window.top, 0), max(window.left, 0)
     height = min(window.top + window.height, view.scaled[0]) - top
     width = min(window.left + window.width, view.scaled[1]) - left

@@ -14,6 +14,8 @@ from mmload.plugin.registry import Registry
 from mmload.storage import urls
 from mmload.storage.merging import Location
 
+Choice = dict[str, tuple[str, ...]]  # The names of parts, each with the JSON paths to try in it.
+
 
 class Part(NamedTuple):
     """A part, or one item of a list cell, that a field is to load.
@@ -59,23 +61,26 @@ class Selector:
 
     def select(self, field: str, record: Record, registry: Registry) -> list[Part] | None:
         """Return the parts for a field, or `None` if it is optional and the sample has none."""
-        chosen: dict[str, tuple[str, ...]]
+        return self.parts(self.choose(field, record, registry), record, registry.limits)
+
+    def choose(self, field: str, record: Record, registry: Registry) -> Choice:
+        chosen: Choice
         if self.source is None:
             chosen = dict.fromkeys(self._unnamed(field, record, registry), ())
         else:
             chosen = self._named(self.source, record.parts)
-        if not chosen:
-            if self.optional:
-                return None
+        if not (chosen or self.optional):
             raise SampleError(self._missing(record, registry))
+        return chosen
+
+    def parts(self, chosen: Choice, record: Record, limits: Limits) -> list[Part] | None:
+        if not chosen:
+            return None
         parts = []
         for name, json_paths in chosen.items():
             cell = record.parts[name]
-            is_list = self.many and not json_paths and _is_list_cell(cell)
-            parts += [
-                self._part(name, each, json_paths, record) for each in (cell if is_list else [cell])
-            ]
-        limits = registry.limits
+            for each in cell if self.many and not json_paths and _is_list_cell(cell) else (cell,):
+                parts.append(self._part(name, each, json_paths, record))
         if record.access and (own := record.access.limits) is not limits:
             parts, limits = [part._replace(limits=own) for part in parts], own
         for part in parts:  # A member's size is known, so it is refused before it is fetched.
@@ -83,14 +88,14 @@ class Selector:
                 limits.check("file_size", at.stop - at.start, "the member")
         return parts
 
-    def _named(self, source: str, parts: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
+    def _named(self, source: str, parts: Mapping[str, Any]) -> Choice:
         """Return the first alternative that is present, or with `many` all, and its JSON paths.
 
         Whether a JSON path is present shows only after fetching, so what follows one is kept too.
         """
         if name := self._present(parts, source):
             return {name: ()}
-        chosen: dict[str, tuple[str, ...]] = {}
+        chosen: Choice = {}
         for alternative in source.split(";"):
             wanted, _, path = map(str.strip, alternative.partition(":"))
             name = self._present(parts, wanted) or self._present(parts, wanted.removeprefix("."))

@@ -64,6 +64,10 @@ class Text(BaseField):
         elif (max_length, pad_value, pad_to, pad_side) != (None,) * 4:
             raise ValueError("max_length=, pad_value=, pad_to= and pad_side= need a tokenizer=.")
 
+    def _as_it_is(self, cell: Any) -> str | None:
+        is_text = isinstance(cell, str) and cell and not cell.isspace()
+        return str(cell) if is_text and self._tokens is None else None
+
     def _load(self, part: Part, context: Context) -> Any:
         content = part.content
         if isinstance(content, bytes):
@@ -91,7 +95,9 @@ class Text(BaseField):
         return self._tokens.padded([ids])[0] if self._many else ids
 
     def _column(self, values: Sequence[Any]) -> Any:
-        return self._tokens.padded(values) if self._tokens else super()._column(values)
+        if self._tokens:
+            return self._tokens.padded(values)
+        return super()._column(values) if self._transform else list(values)
 
 
 def read_text(part: Part, context: Context, encoding: str | None) -> str:

@@ -2,6 +2,7 @@
 
 from mmload.loader.caching import Caching
 from mmload.loader.finishing import Finishing
+from mmload.loader.solo import SOLO
 from mmload.loader.staffing import Staffing
 from mmload.pipeline.machine import usable_cores
 
@@ -12,6 +13,7 @@ _REMEDIES = {
     "locate": "Looking samples up sets the pace. Move slow work from Dataset.map to transform=.",
     "read": "The disk sets the pace. Try fewer, larger files (mmload pack), or Cache(memory=).",
     "collate": "Batching sets the pace. Move work from collate= or batch_transform= to transform=.",
+    SOLO: "The samples are so small that Python sets the pace. Try larger batches, or processes=.",
     "device": "The device's share sets the pace. Send less: uint8, a smaller size, fewer frames.",
 }
 

@@ -10,7 +10,7 @@ from mmload.errors import Error, giving_up
 from mmload.loader import collating, rows
 from mmload.loader.recipe import Recipe
 from mmload.loader.staffing import Threads
-from mmload.loader.work import Chunk, Delivery, Draft, Frame, Row
+from mmload.loader.work import Chunk, Delivery, Draft, Frame, Row, locations_of
 from mmload.order.plan import Pick
 from mmload.pipeline.meters import turn_to
 from mmload.pipeline.queue import NOTHING
@@ -67,8 +67,12 @@ class Assembly:
             Map(name="collate", function=self._collate, buffer=ahead - 1),
         ]
 
-    def make_now(self, draft: Draft) -> Delivery:
-        """Take a draft through the stages on the calling thread."""
+    def make_each(self, drafts: Iterable[Draft]) -> Iterator[Delivery]:
+        """Do what the stages do, on the calling thread."""
+        for draft in drafts:
+            yield self._make(draft)
+
+    def _make(self, draft: Draft) -> Delivery:
         chunks = [self._decode(self._read(chunk)) for chunk in self._chunks(draft, 1)]
         return self._collate(chunks[0].frame)
 
@@ -81,7 +85,7 @@ class Assembly:
         size = min(-(-len(numbers) // shares), _LARGEST_CHUNK)
         chunks = []
         for start in numbers[::size]:
-            wanted = [each for row in frame.rows[start : start + size] for each in row.locations()]
+            wanted = locations_of(frame.rows[start : start + size])
             fetched = {each: draft.fetched[each] for each in wanted if each in draft.fetched}
             unread = [each for each in wanted if each not in fetched] if fetched else wanted
             chunks.append(Chunk(frame, numbers[start : start + size], fetched, unread))
@@ -122,7 +126,7 @@ class Assembly:
         failed = frame.rows[number]
         candidates = self._supplier.stand_ins(failed.pick)
         for row, fetched in itertools.islice(candidates, self._recipe.stand_in_attempts):
-            self._stop_if_cancelled()
+            self._turn_to(row)
             rows.decode(self._recipe, {number: row}, fetched, frame.stacks(), self._turn_to)
             self._supplier.offer([row], fetched)
             if not row.error:
@@ -132,12 +136,9 @@ class Assembly:
         raise giving_up(failed.error, "No good sample was found to take its place.")
 
     def _turn_to(self, row: Row) -> None:
-        self._stop_if_cancelled()
-        turn_to(row.key)
-
-    def _stop_if_cancelled(self) -> None:
         if self.cancelled.is_set() or self._storage.scheduler.closed:
             raise Error("The loader is closed.")
+        turn_to(row.key)
 
 
 async def _whole_frame(chunk: Chunk) -> object:

@@ -7,6 +7,7 @@ from mmload.dataset.table import Record
 from mmload.fields.base import BaseField
 from mmload.fields.selection import Part
 from mmload.loader import rows
+from mmload.loader.locating import Locator
 from mmload.loader.recipe import Recipe
 from mmload.order.plan import Pick
 from mmload.storage.merging import Location
@@ -34,9 +35,8 @@ def load_one(
         keeps_rows=False,
         stand_in_attempts=None,
     )
-    row = rows.locate(recipe, Pick(sample=0, seed=seed, valid=True), lambda _: record)
+    row = Locator(recipe, lambda _: record).row(Pick(sample=0, seed=seed))
     rows.decode(recipe, {0: row}, storage.fetch_now(row.locations()), {}, lambda _: None)
     if row.error:
-        errors, row.error = [row.error], None  # Its traceback will hold the row.
-        raise errors.pop()
+        raise rows.first_error([row])
     return dict(row.values)

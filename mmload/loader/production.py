@@ -19,14 +19,16 @@ from mmload.loader.caching import Caching
 from mmload.loader.delegating import Delegation, work_for_helpers
 from mmload.loader.feed import Batching, Feed
 from mmload.loader.finishing import Finishing
+from mmload.loader.solo import SOLO, Solo, Spell
 from mmload.loader.staffing import Staffing, Threads
 from mmload.loader.supply import Supply
 from mmload.loader.torch_threads import one_torch_thread
 from mmload.loader.work import Delivery, samples_in
 from mmload.order.plan import Place, Step
+from mmload.pipeline import machine
 from mmload.pipeline.meters import Meters
 from mmload.pipeline.run import Run
-from mmload.pipeline.stages import FlatMap, Map, Source, Stage
+from mmload.pipeline.stages import Map, Source
 from mmload.pipeline.stats import Stats
 from mmload.storage.storage import Storage
 
@@ -34,9 +36,9 @@ Deliveries = Generator[Delivery, None, None]
 
 _log = logging.getLogger("mmload")
 
-_SAMPLES_LOCATED = 256  # Remote files are asked for once they are located, which hides latency.
-_MOST_BATCHES_LOCATED = 64
 _BATCHES_AHEAD = 2
+_SOLO_AHEAD = 16  # Handing the GIL over costs as much as a small batch, so do it for many.
+_SENDING = 5e-5  # Seconds that a sample costs this process even with helpers.
 _WORTH_HELPERS = 2.0  # Seconds of reading and decoding. Helpers take about as long to start.
 
 
@@ -62,6 +64,8 @@ class Production:
         self._caching = caching
         self._staffing = staffing
         self._threads = Threads(staffing.threads, is_tuned=staffing.is_tuned)
+        self._solo = Solo(self.meters)
+        self._may_go_solo = staffing.is_tuned and feed.can_jump and machine.has_gil()
         self._device = device
         self._stall_warning = batching.stall_warning
         self._transfer: Transfer | None = None
@@ -73,6 +77,7 @@ class Production:
         if self._device and not self._transfer:  # By now the rank has chosen its GPU.
             self._transfer = transfer_to(self._device)
             self._buffers = self._transfer.buffers()
+        machine.release_now_and_then()
         making = self._on_workers(place) if self._staffing.threads else self._in_the_caller(place)
         with contextlib.closing(making):
             for delivery in making:
@@ -92,12 +97,14 @@ class Production:
 
     def _in_the_caller(self, place: Place) -> Deliveries:
         supply = self._new_supply()
-        assembly = Assembly(self._finishing.recipe, supply, self._storage, self._buffers)
+        made = self._assembly(supply).make_each(supply.drafts(self._feed.windows(place)))
         finish = self._finisher(supply) if self._transfer else lambda delivery: delivery
         try:
-            for draft in (each for w in self._feed.windows(place) for each in supply.locate(w)):
+            while True:
                 with one_torch_thread():
-                    delivery = finish(assembly.make_now(supply.fetch_now(draft)))
+                    if (delivery := next(made, None)) is None:
+                        return
+                    delivery = finish(delivery)
                 yield delivery
         finally:
             supply.cancel()
@@ -106,7 +113,7 @@ class Production:
         """Work on threads until there are helpers. Both give the same batches."""
         torch.get_num_threads()  # Settles this thread's count before the workers change theirs.
         if not (work := self._work_for_helpers()):
-            with contextlib.closing(self._run(place, None)) as on_threads:
+            with contextlib.closing(self._on_threads(place)) as on_threads:
                 for delivery in on_threads:
                     yield delivery
                     if self._feed.can_jump and (work := self._work_for_helpers()):
@@ -122,33 +129,39 @@ class Production:
                     self._storage.scheduler.discard(Crew)
                 raise
 
-    def _run(self, place: Place, work: bytes | None) -> Deliveries:
+    def _on_threads(self, place: Place) -> Deliveries:
+        """A run stops taking steps when `Solo` changes its mind, and the next takes over."""
+        solo, epoch, spell = self._solo, place.epoch, None
+        while place.epoch == epoch and spell is not solo.spell:
+            supply, spell = self._next_supply, solo.spell
+            solo.begin()
+            with contextlib.closing(self._run(place, spell)) as deliveries:
+                for delivery in deliveries:
+                    if self._may_go_solo and spell is solo.spell:
+                        solo.count(delivery.samples, is_remote=supply.has_gone_remote)
+                    place = delivery.step.after
+                    yield delivery
+
+    def _run(self, place: Place, way: Spell | bytes) -> Deliveries:
+        """`way` is the work for helpers, or else the spell that the run lasts for."""
         supply, self._next_supply = self._next_supply, self._new_supply()
-        located = min(_SAMPLES_LOCATED // self._batching.batch_size, _MOST_BATCHES_LOCATED)
         windows = self._feed.with_head_start(place, self._next_supply.locate_early)
-        stages: list[Stage] = [
-            Source(name="order", items=windows, buffer=0),
-            # The next window is located, and so fetched, while this one is used.
-            FlatMap(
-                name="locate",
-                function=supply.locate,
-                concurrency=1 + self._feed.has_windows,
-                buffer=located if self._batching.batch_sampler is None else 8,
-            ),
-            Map(name="fetch", function=supply.fetch, buffer=0),
-        ]
+        ahead = 1 if self._transfer else _BATCHES_AHEAD
         with contextlib.ExitStack() as ending:
             ending.callback(supply.cancel)
-            if work:
-                delegation = Delegation(self._crew(), work, supply, self.meters)
+            if isinstance(way, bytes):
+                delegation = Delegation(self._crew(), way, supply, self.meters)
                 ending.callback(delegation.end)
-                stages += delegation.stages()
+                stages = supply.stages(windows) + delegation.stages()
             else:
-                assembly = Assembly(self._finishing.recipe, supply, self._storage, self._buffers)
+                assembly = self._assembly(supply)
                 ending.callback(assembly.cancelled.set)
-                stages += assembly.stages(
-                    self._threads, ahead=1 if self._transfer else _BATCHES_AHEAD
-                )
+                windows = self._solo.during(way, windows)
+                if way.is_solo:
+                    made = assembly.make_each(supply.drafts(windows))
+                    stages = [Source(name=SOLO, items=made, buffer=_SOLO_AHEAD)]
+                else:
+                    stages = supply.stages(windows) + assembly.stages(self._threads, ahead=ahead)
             if self._transfer:
                 # nvJPEG keeps its thread busy, so a second one works on the next batch.
                 count = 1 + self._finishing.decodes
@@ -156,16 +169,19 @@ class Production:
                 stages.append(Map(name="device", function=finish, concurrency=count, buffer=1))
             yield from Run(stages, self._storage.scheduler, self.meters, self._stall_warning)
 
+    def _assembly(self, supply: Supply) -> Assembly:
+        return Assembly(self._finishing.recipe, supply, self._storage, self._buffers)
+
     def _new_supply(self) -> Supply:
-        recipe, window_size = self._finishing.recipe, self._batching.window_size
-        return Supply(recipe, self._feed, self._storage, self._caching, window_size)
+        recipe = self._finishing.recipe
+        return Supply(recipe, self._feed, self._storage, self._caching, self._batching)
 
     def _finisher(self, supply: Supply) -> Callable[[Delivery], Delivery]:
         recipe = self._finishing.careful_recipe
         careful = Assembly(recipe, supply, self._storage, self._buffers)
 
         def remake(step: Step) -> Delivery:
-            return careful.make_now(supply.fetch_now(*supply.locate([step])))
+            return next(careful.make_each(supply.drafts([[step]])))
 
         assert self._transfer
         return functools.partial(self._finishing.finish, self._transfer, remake)
@@ -178,8 +194,8 @@ class Production:
         if not staffing.is_optional:
             return self._pickled_work()
         try:
-            local = [self.meters.stages.get(name) for name in ("read", "decode")]
-            if sum(meter.work().took for meter in local if meter) < _WORTH_HELPERS:
+            local = [self.meters.work(name) for name in ("read", "decode", SOLO)]
+            if sum(work.took - work.items * _SENDING for work in local) < _WORTH_HELPERS:
                 return None
             return self._pickled_work() if self._crew().is_ready() else None
         except Error as error:

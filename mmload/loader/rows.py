@@ -1,9 +1,8 @@
-"""Takes rows from a record to their values."""
+"""Takes rows from their parts to their values."""
 
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from mmload.dataset.table import Record
 from mmload.device.nested import map_leaves
 from mmload.errors import SampleError, name_sample, shown
 from mmload.fields.base import Context, Plans
@@ -11,29 +10,9 @@ from mmload.fields.selection import Part
 from mmload.fields.stacking import NDArray, as_tensor
 from mmload.loader.recipe import Recipe
 from mmload.loader.work import Row
-from mmload.order.plan import Pick
 from mmload.order.seeds import derive, number_of
 from mmload.storage.merging import Location
 from mmload.storage.storage import Fetched
-
-_NO_PART = [Part("", None)]
-
-
-def locate(recipe: Recipe, pick: Pick, record_of: Callable[[int], Record]) -> Row:
-    """Return a row with the parts that each field is to read."""
-    row, name = Row(pick, values=dict.fromkeys(recipe.fields)), None
-    try:
-        record = record_of(pick.sample)
-        row.key, row.place = record.key, record.place
-        for name, field in recipe.readers.items():
-            selector = field._selector
-            row.parts[name] = (
-                selector.select(name, record, recipe.registry) if selector else _NO_PART
-            )
-    except SampleError as error:
-        row.parts = {}
-        _fail(recipe, row, error, name)
-    return row
 
 
 def decode(
@@ -49,15 +28,15 @@ def decode(
     of each row before work is done on it, and may raise to stop.
     """
 
-    def for_each_row(name: str | None, work: Callable[[int, Row], None]) -> None:
+    def for_each_row(work: Callable[[int, Row], None], name: str | None) -> None:
         for number, row in rows.items():
-            if row.error:
+            if row.error or (name is not None and name not in row.parts):
                 continue
             turn_to(row)
             try:
                 work(number, row)
             except SampleError as error:
-                _fail(recipe, row, error, name)
+                fail(recipe, row, error, name)
             except Exception as error:
                 name_sample(error, row.key, name)
                 raise
@@ -66,26 +45,23 @@ def decode(
         def plan(number: int, row: Row) -> None:
             parts = row.parts[name]
             seed = derive(row.pick.seed ^ salt)
-            context = Context(
-                name, row.key, row.pick.valid, seed, recipe.registry, row.notes, row.kept
-            )
+            context = Context(name, row.key, row.pick.valid, seed, registry, row.notes, row.kept)
             plans[number] = field._plans(parts and [filled(p, fetched) for p in parts], context)
 
         def load(number: int, row: Row) -> None:
-            value = field._value(
-                plans.pop(number), stacks[name][number] if name in stacks else None
-            )
+            value = field._value(plans.pop(number), None if stack is None else stack[number])
             (row.values if name in recipe.fields else row.notes)[name] = value
 
-        field, salt = recipe.readers[name], number_of(name)
+        field, salt, stack = recipe.readers[name], number_of(name), stacks.get(name)
         plans: dict[int, Plans] = {}
-        for_each_row(name, plan)
-        for_each_row(name, load)
+        for_each_row(plan, name)
+        for_each_row(load, name)
 
+    registry = recipe.registry
     for name in recipe.readers:
         decode_field(name)
     if recipe.transform or recipe.collate:
-        for_each_row(None, lambda _, row: _transform(recipe, row))
+        for_each_row(lambda _, row: _transform(recipe, row), None)
 
 
 def first_error(rows: Collection[Row]) -> SampleError:
@@ -119,7 +95,7 @@ def _transform(recipe: Recipe, row: Row) -> None:
     row.values = sample
 
 
-def _fail(recipe: Recipe, row: Row, error: SampleError, field: str | None) -> None:
+def fail(recipe: Recipe, row: Row, error: SampleError, field: str | None) -> None:
     name_sample(error, row.key, field)
     parts = row.parts.get(field or "") or ()
     url = next((part.url for part in parts if part.url), row.place)

@@ -1,12 +1,11 @@
 """How many threads and helper processes a loader gets."""
 
-import sys
 from typing import NamedTuple
 
 from mmload import options
 from mmload.helpers.crew import can_start_helpers
 from mmload.loader.finishing import Finishing
-from mmload.pipeline.machine import usable_cores
+from mmload.pipeline.machine import has_gil, usable_cores
 from mmload.pipeline.tuning import Tuner
 
 _MOST_THREADS_HERE = 12  # Past this, they lose more to the GIL than they gain.
@@ -54,15 +53,14 @@ def staffing(threads: object, processes: object, finishing: Finishing, *, caches
     runs_python = finishing.recipe.runs_python
     light = min(cores, 2) if decodes_on_gpu and not runs_python else cores
     total = options.integer_or_auto("threads", threads, auto=light, least=0)
-    has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()
-    here = min(total, _MOST_THREADS_HERE) if threads == "auto" and has_gil else total
+    here = min(total, _MOST_THREADS_HERE) if threads == "auto" and has_gil() else total
     helpers = options.integer_or_auto("processes", processes, auto=0, least=0)
     if helpers and not total:
         raise ValueError("threads=0 works in the caller, so it cannot go with processes=.")
     if helpers and not can_start_helpers():
         raise ValueError("Helper processes need Linux. Pass processes=0.")
     # With a memory cache, every hit would have to travel to a helper.
-    if processes == "auto" and has_gil and can_start_helpers() and not caches:
+    if processes == "auto" and has_gil() and can_start_helpers() and not caches:
         each = 1 if runs_python or decodes_on_gpu else _THREADS_FOR_A_GIL
         if min(total, cores) >= 2 * each and cores >= _FEWEST_CORES:
             helpers = -(-min(total, cores) // each)

@@ -5,33 +5,60 @@ import threading
 from collections.abc import Iterable, Iterator
 
 from mmload.errors import Error
-from mmload.loader import rows
 from mmload.loader.caching import Caching
-from mmload.loader.feed import Feed
+from mmload.loader.feed import Batching, Feed
+from mmload.loader.locating import Locator
 from mmload.loader.recipe import Recipe
-from mmload.loader.work import Draft, Row
+from mmload.loader.work import Draft, Row, contents_of
 from mmload.order.plan import Pick, Step
+from mmload.pipeline.stages import FlatMap, Map, Source, Stage
 from mmload.storage.merging import Location
 from mmload.storage.read_ahead import ReadAhead
 from mmload.storage.storage import Fetched, Storage
+
+_SAMPLES_LOCATED = 256  # Remote files are asked for once they are located, which hides latency.
+_MOST_BATCHES_LOCATED = 64
 
 
 class Supply:
     """Finds the rows and the remote bytes of one loop. Any thread may call it."""
 
     def __init__(
-        self, recipe: Recipe, feed: Feed, storage: Storage, caching: Caching, window_size: int
+        self, recipe: Recipe, feed: Feed, storage: Storage, caching: Caching, batching: Batching
     ) -> None:
         self.keeps_decoded = caching.memory is not None
-        self._recipe = recipe
+        self._locator = Locator(recipe, feed.record)
+        self.has_gone_remote = False
         self._feed = feed
+        self._batching = batching
         self._storage = storage
         self._caching = caching
         self._rows_located = 0
         fetch = caching.disk.fetch if caching.disk else None
-        self._read_ahead = ReadAhead(storage, window_size, fetch)
+        self._read_ahead = ReadAhead(storage, batching.window_size, fetch)
         self._located_early: list[tuple[int, list[Step], list[Draft]]] = []
         self._cancelled = threading.Event()
+
+    def stages(self, windows: Iterable[list[Step]]) -> list[Stage]:
+        """Return the stages from steps to drafts that hold their remote bytes."""
+        located = min(_SAMPLES_LOCATED // self._batching.batch_size, _MOST_BATCHES_LOCATED)
+        return [
+            Source(name="order", items=windows, buffer=0),
+            # The next window is located, and so fetched, while this one is used.
+            FlatMap(
+                name="locate",
+                function=self._locate,
+                concurrency=1 + self._feed.has_windows,
+                buffer=located if self._batching.batch_sampler is None else 8,
+            ),
+            Map(name="fetch", function=self._fetch, buffer=0),
+        ]
+
+    def drafts(self, windows: Iterable[list[Step]]) -> Iterator[Draft]:
+        """Do what the stages do, on the calling thread."""
+        for window in windows:
+            for draft in self._locate(window):
+                yield self._storage.scheduler.wait_for(self._fetch(draft)) if draft.claim else draft
 
     def cancel(self) -> None:
         self._cancelled.set()
@@ -40,9 +67,9 @@ class Supply:
     def locate_early(self, window: list[Step]) -> None:
         """Start on the reads of the window that this loop is expected to begin with."""
         if not self._caching.is_on:  # This epoch's last reads may yet bring a cache those bytes.
-            self._located_early.append((os.getpid(), window, self.locate(window)))
+            self._located_early.append((os.getpid(), window, self._locate(window)))
 
-    def locate(self, window: list[Step]) -> list[Draft]:
+    def _locate(self, window: list[Step]) -> list[Draft]:
         """Look up each sample's parts, and ask for the remote bytes."""
         if self._located_early and self._located_early[0][:2] == (os.getpid(), window):
             return self._located_early.pop()[2]
@@ -54,23 +81,21 @@ class Supply:
             self._caching.look_up(located, self._rows_located)
         remote = [self._remote_contents(draft) for draft in drafts]
         if any(remote):
+            self.has_gone_remote = True
             for draft, claim in zip(drafts, self._read_ahead.expect(remote), strict=True):
                 draft.claim = claim
         return drafts
 
-    async def fetch(self, draft: Draft) -> Draft:
+    async def _fetch(self, draft: Draft) -> Draft:
         """Wait for a draft's remote bytes."""
         if draft.claim:
             draft.hold(await self._read_ahead.take(draft.claim))
         return draft
 
-    def fetch_now(self, draft: Draft) -> Draft:
-        return self._storage.scheduler.wait_for(self.fetch(draft)) if draft.claim else draft
-
     def stand_ins(self, pick: Pick) -> Iterator[tuple[Row, Fetched]]:
         """Yield candidates, with their bytes, for the row of a pick that failed."""
         for candidate in self._feed.stand_ins(pick):
-            row = rows.locate(self._recipe, candidate, self._feed.record)
+            row = self._locator.row(candidate)
             yield row, self._caching.fetch_now(row)
 
     def offer(self, decoded: Iterable[Row], fetched: Fetched) -> None:
@@ -80,17 +105,14 @@ class Supply:
     def _draft(self, step: Step) -> Draft:
         if self._cancelled.is_set() or self._storage.scheduler.closed:
             raise Error("The loader is closed.")
-        return Draft(
-            step, [rows.locate(self._recipe, pick, self._feed.record) for pick in step.picks]
-        )
+        return Draft(step, [self._locator.row(pick) for pick in step.picks])
 
     def _remote_contents(self, draft: Draft) -> list[Location]:
         """Note the bytes that a draft holds already, and return what it needs from afar."""
         remote: list[Location] = []
-        for row in draft.rows:
-            for content in row.contents():
-                if isinstance(content, bytes):
-                    draft.nbytes += len(content)
-                elif isinstance(content, Location) and not self._storage.is_local(content.url):
-                    remote.append(content)
+        for content in contents_of(draft.rows):
+            if isinstance(content, bytes):
+                draft.nbytes += len(content)
+            elif isinstance(content, Location) and not self._storage.is_local(content.url):
+                remote.append(content)
         return remote

@@ -2,7 +2,7 @@
 
 import dataclasses
 import threading
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from mmload.device.buffers import Buffers
@@ -18,7 +18,10 @@ from mmload.storage.storage import Fetched
 
 @dataclasses.dataclass(slots=True)
 class Row:
-    """One sample on its way into a batch. It ends with either `values` or an `error`."""
+    """One sample on its way into a batch. It ends with either all its `values` or an `error`.
+
+    A field whose value is known at once has no entry in `parts`.
+    """
 
     pick: Pick
     key: str = ""
@@ -42,11 +45,8 @@ class Row:
             self.error,
         )
 
-    def contents(self) -> Iterator[Any]:
-        return (part.content for parts in self.parts.values() for part in parts or ())
-
     def locations(self) -> list[Location]:
-        return [content for content in self.contents() if isinstance(content, Location)]
+        return locations_of([self])
 
 
 @dataclasses.dataclass(slots=True)
@@ -130,6 +130,14 @@ class Delivery(NamedTuple):
     samples: int
     failures: list[SampleError]
     has_stand_ins: bool
+
+
+def contents_of(rows: list[Row]) -> list[Any]:
+    return [part.content for row in rows for parts in row.parts.values() for part in parts or ()]
+
+
+def locations_of(rows: list[Row]) -> list[Location]:
+    return [content for content in contents_of(rows) if isinstance(content, Location)]
 
 
 def samples_in(work: Any) -> int:

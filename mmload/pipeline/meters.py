@@ -179,6 +179,10 @@ class Meters:
     def stage(self, name: str) -> Meter:
         return self.stages.setdefault(name, Meter(name, self.tracer, self._weigh))
 
+    def work(self, name: str) -> Work:
+        """Return the totals of a stage, which need not have run."""
+        return self.stages[name].work() if name in self.stages else Work()
+
     def start(self, run: object, meters: list[Meter]) -> None:
         self._open_runs[run] = time.perf_counter(), meters
         for meter in meters:

@@ -1,5 +1,6 @@
 """Joins reads of neighbouring bytes into one."""
 
+import operator
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -34,8 +35,8 @@ class Location(NamedTuple):
 def merge(locations: Iterable[Location]) -> list[tuple[Location, list[Location]]]:
     """Return reads that cover the locations, each with those that it covers."""
     reads: list[tuple[Location, list[Location]]] = []
-    for location in sorted(set(locations), key=lambda each: each[:2]):
-        if reads and (joined := _joined(reads[-1][0], location)):
+    for location in sorted(set(locations), key=operator.itemgetter(0, 1)):
+        if location.stop is not None and reads and (joined := _joined(reads[-1][0], location)):
             reads[-1] = joined, reads[-1][1]
             reads[-1][1].append(location)
         else:
@@ -57,7 +58,7 @@ def shared_out(
     result: bytes | SampleError, read: Location, covered: list[Location]
 ) -> dict[Location, bytes | SampleError]:
     """Give each location its own copy of its bytes, so that none keeps a whole read in memory."""
-    if isinstance(result, SampleError) or len(covered) == 1:
+    if len(covered) == 1 or isinstance(result, SampleError):
         return dict.fromkeys(covered, result)
     return {
         each: result[each.start - read.start : (each.stop or 0) - read.start] for each in covered

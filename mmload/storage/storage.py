@@ -10,7 +10,7 @@ from typing import Any
 
 from mmload.errors import DatasetError, SampleError, missing_extra, shown
 from mmload.pipeline.scheduler import Scheduler
-from mmload.plugin.adapter import Entry
+from mmload.plugin.adapter import Adapter, Entry
 from mmload.plugin.limits import DEFAULT_LIMITS, Limits
 from mmload.plugin.registry import Registry
 from mmload.storage import urls
@@ -139,7 +139,7 @@ class Storage:
 
     def read_now(self, location: Location) -> bytes:
         if self.is_local(location.url):
-            result = self._read_local(location)
+            result = self._fetch_local([location])[location]
         else:
             result = self.scheduler.wait_for(self.read(location))
         if isinstance(result, SampleError):
@@ -148,25 +148,12 @@ class Storage:
 
     def _fetch_local(self, locations: Sequence[Location]) -> Fetched:
         fetched: Fetched = {}
+        adapters: dict[object, Adapter] = {}  # Looking one up takes as long as a small file does.
         for read, covered in merge(locations):
-            fetched |= shared_out(self._read_local(read), read, covered)
+            if (kind := (urls.scheme_of(read.url), read.access)) not in adapters:
+                adapters[kind] = self._remote(read.url, read.access).adapter
+            fetched |= shared_out(_read_local(adapters[kind], read), read, covered)
         return fetched
-
-    def _read_local(self, read: Location) -> bytes | SampleError:
-        try:
-            adapter = self._remote(read.url, read.access).adapter
-            data = adapter.read_blocking(*read[:4])
-            if read.stop is None:
-                adapter.limits.check("file_size", len(data), "the file")
-            elif len(data) != read.stop - read.start:
-                raise OSError(f"got {len(data):,} bytes for a range of {read.stop - read.start:,}")
-        except SampleError as error:
-            return refused(read.url, error)
-        except OSError as error:
-            if read.may_be_missing and isinstance(error, FileNotFoundError):
-                return unreadable(read.url, error)
-            raise failed(read.url, error) from error
-        return data
 
     def _remote(self, url: str, access: Access | None = None) -> Remote:
         scheme, access = urls.scheme_of(url), access or self.access
@@ -185,6 +172,22 @@ class Storage:
             return Remote(adapter, access.retry, access.homes)
 
         return self.scheduler.resource((scheme, access), connect)
+
+
+def _read_local(adapter: Adapter, read: Location) -> bytes | SampleError:
+    try:
+        data = adapter.read_blocking(*read[:4])
+        if read.stop is None:
+            adapter.limits.check("file_size", len(data), "the file")
+        elif len(data) != read.stop - read.start:
+            raise OSError(f"got {len(data):,} bytes for a range of {read.stop - read.start:,}")
+    except SampleError as error:
+        return refused(read.url, error)
+    except OSError as error:
+        if read.may_be_missing and isinstance(error, FileNotFoundError):
+            return unreadable(read.url, error)
+        raise failed(read.url, error) from error
+    return data
 
 
 @contextlib.contextmanager

@@ -1,6 +1,5 @@
 """Plain text and JSON."""
 
-import io
 import json
 from typing import Any
 
@@ -11,10 +10,10 @@ def decode_text(data: bytes, request: mmload.Request) -> str:
     """Return a file's text with `\\n` line ends, and without a BOM or final line ends."""
     encoding = request.options.get("encoding") or "utf-8"
     try:
-        text = io.TextIOWrapper(io.BytesIO(data), encoding).read()
+        text = str(data, encoding)
     except UnicodeError as error:
         raise ValueError(f"it is not {encoding} ({error}). Set the field's encoding=") from error
-    return text.removeprefix("\ufeff").rstrip("\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n").removeprefix("\ufeff").rstrip("\n")
 
 
 def decode_json(data: bytes) -> Any:

@@ -89,3 +89,14 @@ def test_unreadable_exif_is_no_reason_to_refuse_a_picture():
 def test_eps_is_refused():
     with pytest.raises(mmload.SampleError, match=r"no image format.*%!PS"):
         load(encoded(picture(), "EPS"))
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+@pytest.mark.parametrize("size", [(1, 1), (33, 31), (300, 400)], ids=str)
+def test_a_plain_png_gives_its_stored_pixels(size, channels):
+    pixels = np.random.default_rng(0).integers(0, 256, (*size, channels), np.uint8)
+    file = io.BytesIO()
+    PIL.Image.fromarray(pixels[..., 0] if channels == 1 else pixels).save(file, "PNG", dpi=(9, 9))
+    field = mmload.Image(mode={1: "L", 3: "RGB", 4: "RGBA"}[channels])
+    with mmload.Loader(mmload.Dataset([{"image": file.getvalue()}]), {"image": field}) as loader:
+        assert np.array_equal(next(iter(loader))["image"][0].permute(1, 2, 0), pixels)

@@ -31,6 +31,7 @@ SAMPLES = {
     "pillow": lambda: [make_image(format=each) for each in ("png", "webp", "jpg")],
     "audio": lambda: [make_audio(format=each, channels=2) for each in ("wav", "flac", "mp3")],
     "video": lambda: [make_video(frames=6, format=each) for each in ("mp4", "mkv", "webm")],
+    "fast-png": lambda: [make_image(format="png"), make_image(format="png", height=9)],
     "npy": lambda: [npy(np.eye(9)), npy(np.arange(50))],
     "text": lambda: ["déjà vu\n".encode(), b"two\nlines"],
     "json": lambda: [b'{"boxes": [[1, 2]], "name": "a"}', b"12345"],

@@ -1,7 +1,7 @@
-"""Images: libjpeg-turbo for JPEG, and Pillow for the rest and for the JPEGs that it passes on."""
+"""Images: fast paths for JPEG and PNG, and Pillow for the rest and for what those pass on."""
 
 import mmload
-from mmload_plugins.image import jpeg, pillow
+from mmload_plugins.image import jpeg, pillow, png
 
 _JPEG = ("jpg", "jpeg", "jpe", "jfif", "mpo")
 _OTHERS = ("png", "apng", "webp", "gif", "bmp", "tif", "tiff", "avif", "ppm", "pgm", "pbm")
@@ -17,6 +17,14 @@ def mmload_decoders() -> list[mmload.Decoder]:
             magic=b"\xff\xd8\xff",
             probe=jpeg.probe,
             decode=jpeg.decode,
+        ),
+        mmload.Decoder(
+            name="fast-png",
+            modality="image",
+            extensions=("png",),
+            magic=b"\x89PNG\r\n\x1a\n",
+            probe=png.probe,
+            decode=png.decode,
         ),
         mmload.Decoder(
             name="pillow",

@@ -1,0 +1,73 @@
+"""Decides whether one thread makes each batch from start to end.
+
+Thumbnails and short texts are nearly all Python. Threads then only take the GIL from each other, at
+every system call, and are two or three times as slow as one alone.
+"""
+
+import dataclasses
+import itertools
+import logging
+import time
+from collections.abc import Iterator
+
+from mmload.order.plan import Step
+from mmload.pipeline.meters import Meters, Work
+
+SOLO = "solo"  # The name of its one stage.
+
+_log = logging.getLogger("mmload")
+
+_WORTH_A_TRY = 1e-3  # Seconds that decoding a sample takes on threads, which wait for each other.
+_SLOWEST = 3e-4  # Seconds for a sample alone. Slower ones have native work or waiting to share.
+_FIRST_STRETCH, _LONGEST_STRETCH = 0.05, 60.0  # Seconds between looks.
+_FEWEST_SAMPLES = 256
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Spell:
+    """A time in which the decision stands. Each change makes a new one, which all loops notice."""
+
+    is_solo: bool
+
+
+class Solo:
+    """Only the consumer changes it."""
+
+    def __init__(self, meters: Meters) -> None:
+        self.spell = Spell(is_solo=False)
+        self._meters = meters
+        self._stretch = _FIRST_STRETCH
+        self._to_beat = _SLOWEST
+        self.begin()
+
+    def during(self, spell: Spell, windows: Iterator[list[Step]]) -> Iterator[list[Step]]:
+        return itertools.takewhile(lambda _: self.spell is spell, windows)
+
+    def begin(self) -> None:
+        """Start a stretch afresh, as when a run starts."""
+        self._since, self._samples, self._before = time.perf_counter(), 0, self._work()
+
+    def count(self, samples: int, *, is_remote: bool) -> None:
+        """Note a batch that was made in the present spell.
+
+        Remote reads need the stages, which ask for them ahead.
+        """
+        self._samples += samples
+        is_on = self.spell.is_solo
+        seconds = time.perf_counter() - self._since
+        if seconds < (_FIRST_STRETCH if is_on else self._stretch):
+            return
+        work = self._work() - self._before
+        if not work.items or (self._samples < _FEWEST_SAMPLES and not is_on):
+            return
+        cost = work.took / work.items
+        if not is_on and cost < _WORTH_A_TRY and not is_remote:
+            _log.debug("Samples are small, so one thread makes whole batches.")
+            self.spell, self._to_beat = Spell(True), min(1.5 * seconds / self._samples, _SLOWEST)
+        elif is_on and cost > self._to_beat:
+            _log.debug("One thread is too slow, so each stage gets its own again.")
+            self.spell, self._stretch = Spell(False), min(2 * self._stretch, _LONGEST_STRETCH)
+        self.begin()
+
+    def _work(self) -> Work:
+        return self._meters.work(SOLO if self.spell.is_solo else "decode")
