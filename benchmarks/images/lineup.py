@@ -65,6 +65,12 @@ def contestants(*, kept_index: Path | None, ffmpeg: Path | None) -> list[Contest
             output="uint8",
         ),
         Contestant(
+            name="spdl-simplejpeg",
+            setup="the same SPDL pipeline with mmload's decoder, crops and resize, and no checks",
+            entry=f"{PACKAGE}.with_spdl_simplejpeg:epochs",
+            output="uint8",
+        ),
+        Contestant(
             name="dali",
             setup="CPU only, a thread per core, decodes only the crop, fused resize and flip",
             entry=f"{PACKAGE}.with_dali:epochs",
@@ -91,10 +97,11 @@ def targets() -> list[Target]:
         target
         for source in SOURCES
         for target in (
-            Target(f"mmload-{source}-float32", ("stock",), 2.2),
-            Target(f"mmload-{source}-uint8", PEERS, 1.25),
-            Target(f"mmload-{source}-uint8", ("spdl",), 2.5),
-            Target(f"mmload-{source}-uint8", ("decode-only",), 0.75),
+            Target(f"mmload-{source}-float32", ("stock",), 2.5),
+            Target(f"mmload-{source}-uint8", PEERS, 1.4),
+            Target(f"mmload-{source}-uint8", ("spdl",), 3),
+            Target(f"mmload-{source}-uint8", ("spdl-simplejpeg",), 1),
+            Target(f"mmload-{source}-uint8", ("decode-only",), 0.85),
             Target(f"mmload-{source}-float32", ("stock",), 1, "peak_memory_mb"),
             Target(f"mmload-{source}-float32", ("stock",), 1, "first_batch_ms"),
         )

@@ -1,0 +1,1 @@
+"""Twelve-megapixel photos, where decoding less is what counts."""

@@ -1,0 +1,1 @@
+"""Samples so small that a loader's own overhead is all there is."""
