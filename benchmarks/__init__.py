@@ -9,6 +9,7 @@
     python -m benchmarks.gpu PHOTOS       batches on a GPU, alone and under training
     python -m benchmarks.tuning PHOTOS    automatic concurrency, and the cost of stats
     python -m benchmarks.gil PHOTOS       free-threaded Python, with the GIL on and off
+    python -m benchmarks.scale            a million samples, and ten thousand shards
     python -m benchmarks.soak             15 minutes of faults and resumes
     python -m benchmarks.order            resuming, huge data sets and shuffle quality
     python -m benchmarks.pipeline         the scheduler's own overhead

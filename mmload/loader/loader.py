@@ -42,7 +42,7 @@ class Loader:
     dropped. Use a loader from one thread at a time; `close()` and `stats()` are safe from any.
 
     Args:
-        dataset: A `Dataset` or a `Stream`, or a `mix` of them.
+        dataset: A `Dataset`, a `mix` of several, or a `Stream`.
         fields: What each batch holds, by name.
         batch_size: The samples in a batch, on each rank.
         shuffle: Give each epoch a new order. Otherwise samples come in the data set's own.

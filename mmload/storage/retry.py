@@ -5,7 +5,7 @@ import dataclasses
 from mmload import options
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Retry:
     """How hard to try a remote read.
 

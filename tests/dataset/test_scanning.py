@@ -112,7 +112,9 @@ def test_a_missing_shard_in_a_list_is_skipped(tmp_path):
 def test_an_outage_is_never_skipped(server):
     server.inject(503, path="1.tar", method="GET")
     with pytest.raises(mmload.StorageError):
-        mmload.Dataset(f"{server.url}/{{0..2}}.tar", on_bad_shard="skip", retry=mmload.Retry(1))
+        mmload.Dataset(
+            f"{server.url}/{{0..2}}.tar", on_bad_shard="skip", retry=mmload.Retry(attempts=1)
+        )
 
 
 @pytest.mark.parametrize("source", ["{0..1}.tar", "{1..2}.tar"])

@@ -199,7 +199,9 @@ def test_an_abandoned_loop_leaves_no_thread(folder):
 @pytest.mark.parametrize("ranges", [True, False])
 def test_a_faulty_server_gives_the_same_samples(folder, ranges):
     with http_server(folder, ranges=ranges) as server:
-        stream = mmload.Stream(server.url + "/{0..2}.tar.gz", retry=mmload.Retry(8, 0.2, 0))
+        stream = mmload.Stream(
+            server.url + "/{0..2}.tar.gz", retry=mmload.Retry(timeout=0.2, backoff=0)
+        )
         server.inject("cut", 503, "drop", "stall_body", times=5)
         assert [*map(dict, stream)] == [*map(dict, mmload.Stream(folder))]
 
