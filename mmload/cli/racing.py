@@ -1,5 +1,6 @@
 """`mmload bench`: times mmload, and then torch's `DataLoader`, at the same work."""
 
+import multiprocessing
 import time
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -75,12 +76,18 @@ def _raceable(specs: Mapping[str, Spec]) -> dict[str, Spec]:
 
 
 def _peer_timed(data: peer.Peer, batch_size: int, workers: int, seconds: float) -> dict[str, Any]:
+    # A fork of this process may inherit a codec's lock, and hang. The server's start is not timed.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([peer.__name__])
+    (first := context.Process()).start()
+    first.join()
     loader = torch.utils.data.DataLoader(
         data,
         batch_size,
         sampler=torch.utils.data.RandomSampler(data, num_samples=_STEPS * batch_size),
         num_workers=workers,
         collate_fn=peer.collate,
+        multiprocessing_context=context,
     )
     try:
         return _timed("DataLoader", loader, batch_size, workers, seconds)

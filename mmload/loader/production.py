@@ -87,7 +87,10 @@ class Production:
 
     def stats(self) -> Stats:
         circumstances = self._finishing, self._staffing, self._caching
-        stats = self.meters.snapshot(functools.partial(remedy, *circumstances))
+        idle = {SOLO}
+        if self.meters.work(SOLO).items > self.meters.work("decode").items:
+            idle = self.meters.stages.copy().keys() - {SOLO, "device"}
+        stats = self.meters.snapshot(functools.partial(remedy, *circumstances), idle)
         return stats if self._staffing.threads else dataclasses.replace(stats, advice=NO_THREADS)
 
     def close(self) -> None:

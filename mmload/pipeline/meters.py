@@ -7,7 +7,7 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Container
 from typing import Any, Self
 
 from mmload.pipeline.queue import END, Failure
@@ -203,12 +203,14 @@ class Meters:
         self._waited += (now := time.perf_counter()) - start
         self.tracer.record("the loop waits", start, now)
 
-    def snapshot(self, remedy: Callable[[str], str]) -> Stats:
-        """`remedy` gives the advice for a bottleneck, by its name."""
+    def snapshot(self, remedy: Callable[[str], str], idle: Container[str] = ()) -> Stats:
+        """`remedy` gives the advice for a bottleneck, which is none of the `idle` stages."""
         now = time.perf_counter()
         seconds = self._seconds + sum(now - start for start, _ in self._open_runs.copy().values())
         stages = tuple(_stats_of(meter, seconds) for meter in self.stages.copy().values())
-        worked = [stage for stage in stages if stage.items or stage.busy]
+        worked = [
+            stage for stage in stages if (stage.items or stage.busy) and stage.name not in idle
+        ]
         bottleneck = max(worked, key=lambda stage: stage.busy).name if worked else None
         share = min(1.0, self._waited / seconds) if seconds else 0.0
         if bottleneck is None:

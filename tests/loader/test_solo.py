@@ -42,6 +42,7 @@ def test_the_batches_are_the_same_and_each_is_made_once(slowest, options, monkey
         assert loader.stats().dropped == plain.stats().dropped
         made = made_by(loader)
         assert made["solo"] and made["solo"] + made["decode"] == loader.stats().samples
+        assert (loader.stats().bottleneck == "solo") == (made["solo"] > made["decode"])
 
 
 def test_a_paused_loop_loses_nothing_when_another_changes_the_way(monkeypatch):
