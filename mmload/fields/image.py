@@ -141,12 +141,17 @@ class Image(BaseField):
             self._check_size(part.content.height, part.content.width)
             file = attempt("pillow", part, _as_file, part.content)
             part = part._replace(content=file, extension="tiff")
-        decoding = Decoding(part, "image", context.registry, self._request)
+        decoding = self._decoding(part, context)
         info, reduction = decoding.request.info, decoding.request.reduction
-        decoding.request.limits.check("decoded_size", 3 * info.height * info.width, "the picture")
         size = info.height // reduction, info.width // reduction
         view = self._geometry.view(*size, Draws(context.seed)) if all(size) else None
         return _Plan(part.name, decoding.result, size, view, part.cache_key)
+
+    def _decoding(self, part: Part, context: Context) -> Decoding:
+        decoding = Decoding(part, "image", context.registry, self._request)
+        info, limits = decoding.request.info, decoding.request.limits
+        limits.check("decoded_size", 3 * info.height * info.width, "the picture")
+        return decoding
 
     def _load(self, plan: _Plan | _Held, context: Context) -> NDArray:
         if isinstance(plan, _Held):

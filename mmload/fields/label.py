@@ -80,8 +80,8 @@ class Label(BaseField):
         return number
 
     def _column(self, values: Sequence[Any]) -> Any:
-        if self._transform and any(value is not None for value in values):
-            return stack(values)
+        if not all(value is None or type(value) is int for value in values):
+            return stack(values)  # A transform has made them something else.
         return torch.from_numpy(np.array([value or 0 for value in values], np.int64))
 
 

@@ -95,7 +95,7 @@ class _PlanOnly(Image):
     def _plan(self, part: Part, context: Context) -> Any:
         data = part.content
         if isinstance(data, bytes) and data.startswith(b"\xff\xd8\xff"):
-            decoding = Decoding(part, "image", context.registry, self._request)
+            decoding = self._decoding(part, context)
             info = decoding.request.info
             if decoding.decoder.name == "jpeg" and suits_nvjpeg(data, info):
                 orientation = info.orientation if self._exif else 1

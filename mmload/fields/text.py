@@ -97,7 +97,7 @@ class Text(BaseField):
     def _column(self, values: Sequence[Any]) -> Any:
         if self._tokens:
             return self._tokens.padded(values)
-        return super()._column(values) if self._transform else list(values)
+        return list(values) if {*map(type, values)} == {str} else super()._column(values)
 
 
 def read_text(part: Part, context: Context, encoding: str | None) -> str:

@@ -65,7 +65,9 @@ class Production:
         self._staffing = staffing
         self._threads = Threads(staffing.threads, is_tuned=staffing.is_tuned)
         self._solo = Solo(self.meters)
-        self._may_go_solo = staffing.is_tuned and feed.can_jump and machine.has_gil()
+        self._may_go_solo = (
+            staffing.is_tuned and feed.can_jump and machine.has_gil() and not finishing.decodes
+        )
         self._device = device
         self._stall_warning = batching.stall_warning
         self._transfer: Transfer | None = None

@@ -20,6 +20,7 @@ _log = logging.getLogger("mmload")
 _WORTH_A_TRY = 1e-3  # Seconds that decoding a sample takes on threads, which wait for each other.
 _SLOWEST = 3e-4  # Seconds for a sample alone. Slower ones have native work or waiting to share.
 _FIRST_STRETCH, _LONGEST_STRETCH = 0.05, 60.0  # Seconds between looks.
+_FIRST_TRUST, _LONGEST_TRUST = 5.0, 300.0  # Seconds alone, until threads are timed again.
 _FEWEST_SAMPLES = 256
 
 
@@ -38,6 +39,7 @@ class Solo:
         self._meters = meters
         self._stretch = _FIRST_STRETCH
         self._to_beat = _SLOWEST
+        self._trusted_for = self._left = _FIRST_TRUST
         self.begin()
 
     def during(self, spell: Spell, windows: Iterator[list[Step]]) -> Iterator[list[Step]]:
@@ -61,12 +63,16 @@ class Solo:
         if not work.items or (self._samples < _FEWEST_SAMPLES and not is_on):
             return
         cost = work.took / work.items
+        self._left -= seconds
         if not is_on and cost < _WORTH_A_TRY and not is_remote:
             _log.debug("Samples are small, so one thread makes whole batches.")
-            self.spell, self._to_beat = Spell(True), min(1.5 * seconds / self._samples, _SLOWEST)
+            self.spell, self._to_beat = Spell(True), min(1.2 * seconds / self._samples, _SLOWEST)
+            self._left = self._trusted_for
         elif is_on and cost > self._to_beat:
             _log.debug("One thread is too slow, so each stage gets its own again.")
             self.spell, self._stretch = Spell(False), min(2 * self._stretch, _LONGEST_STRETCH)
+        elif is_on and self._left < 0:  # Their time may have included a model's warm-up.
+            self.spell, self._trusted_for = Spell(False), min(4 * self._trusted_for, _LONGEST_TRUST)
         self.begin()
 
     def _work(self) -> Work:

@@ -125,6 +125,20 @@ def test_normalizing_on_the_device_gives_the_same(cuda, options):
     torch.testing.assert_close(got, expected, check_device=False)
 
 
+@pytest.mark.parametrize("options", [{"frames": 2, "size": 16}, {}], ids=["stacked", "listed"])
+def test_normalizing_clips_on_the_device_gives_the_same(cuda, options, make_video):
+    dataset = mmload.Dataset([{"video": make_video(frames=3)}])
+    fields = {"video": mmload.Video(normalize=NORMALIZE, **options)}
+    got, expected = (load_all(dataset, fields, device=each) for each in (cuda, None))
+    torch.testing.assert_close(got, expected, check_device=False)
+
+
+def test_the_limits_hold_on_the_gpu(cuda):
+    dataset = mmload.Dataset([{"image": jpeg()}], limits=mmload.Limits(decoded_size=100))
+    with pytest.raises(mmload.SampleError, match="decoded_size"):
+        load_all(dataset, {"image": mmload.Image(size=8, decode="cuda")}, device=cuda)
+
+
 def test_batch_transform_sees_finished_pictures(cuda):
     fields = {"image": mmload.Image(size=8, decode="cuda", normalize=NORMALIZE)}
     batch = load_all(

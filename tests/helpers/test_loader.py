@@ -253,18 +253,21 @@ def test_work_that_cannot_be_sent_is_a_clear_error(folder):
         list(make_loader(folder, {}, processes=1, transform=lambda sample: lock and sample))
 
 
-def test_an_unguarded_script_works_and_its_helpers_die_with_it():
+@pytest.mark.parametrize("death", [signal.SIGTERM, signal.SIGKILL], ids=lambda each: each.name)
+def test_an_unguarded_script_works_and_its_helpers_die_with_it(death):
     result = run_script(
         """
-        import os, signal, mmload
+        import os, sys, mmload
         print("top", flush=True)
         rows = mmload.Dataset([{"n": n} for n in range(8)])
         fields = {"n": mmload.Value(transform=lambda n: os.getpid())}
         loader = mmload.Loader(rows, fields, processes=2)
         print(*{batch["n"].item() for batch in loader}, flush=True)
-        os.kill(os.getpid(), signal.SIGKILL)
-        """
+        os.kill(os.getpid(), int(sys.argv[1]))
+        """,
+        str(death.value),
     )
+    assert result.returncode == -death
     top, *pids = result.stdout.split()  # This waited for every holder of the pipe to end.
     assert (top, len(pids), result.stderr) == ("top", 2, "")
     psutil.wait_procs([psutil.Process(pid) for pid in helpers_alive(map(int, pids))], timeout=2)

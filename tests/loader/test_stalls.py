@@ -19,7 +19,7 @@ def dawdle():
         assert logged.wait(PATIENCE)
         return value
 
-    with when_logged(logged.set) as dawdle.log:
+    with when_logged(lambda: "in dawdle" in dawdle.log[-1] and logged.set()) as dawdle.log:
         yield dawdle
 
 

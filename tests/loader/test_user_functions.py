@@ -76,3 +76,12 @@ def test_the_users_later_threads_get_all_of_torchs(numbers, threads):
     with numbers(8, threads=threads) as loader:
         list(loader)
     assert list(mmload.Pipeline([0]).map(lambda _: torch.get_num_threads())) == [3]
+
+
+@pytest.mark.parametrize("value", [0.9, torch.ones(3)], ids=["number", "tensor"])
+def test_labels_and_texts_that_the_transform_replaces_are_stacked_as_they_are(value):
+    dataset = mmload.Dataset([{"label": 1, "text": "a"}] * 2)
+    fields = {"label": mmload.Label(), "text": mmload.Text()}
+    batch = load_all(dataset, fields, transform=lambda sample: dict.fromkeys(sample, value))
+    expected = np.stack([value, value]).tolist()
+    assert batch["label"].tolist() == batch["text"].tolist() == expected

@@ -75,7 +75,7 @@ class Video(BaseField):
             size=size, crop=crop, resize=resize, scale=scale, ratio=ratio, flip=flip
         )
         self._normalizer = colour.Normalizer("RGB", normalize, dtype)
-        self._renderer = Renderer(self._geometry, interpolation, fill, max_pixels, self._normalizer)
+        self._renderer = Renderer(self._geometry, interpolation, fill, max_pixels)
 
     def _inputs(self) -> Mapping[str, BaseField]:
         return self._segment.inputs
@@ -98,7 +98,13 @@ class Video(BaseField):
             reader = ClipReader(part, context.registry, choose)
         context.notes[context.name] = reader.clip.window
         context.notes[f"{context.name}.origin"] = reader.info.start
-        return PendingClip(reader, context, part.cache_key, part.limits or context.registry.limits)
+        return PendingClip(
+            reader,
+            context,
+            part.cache_key,
+            part.limits or context.registry.limits,
+            self._normalizer,
+        )
 
     def _for_transform(self, value: PendingClip) -> Any:
         return as_tensor(self._renderer.render(value, None))

@@ -45,6 +45,7 @@ class PendingClip(NamedTuple):
     context: Context
     cache_key: Hashable
     limits: Limits
+    normalizer: Normalizer
 
 
 class Renderer:
@@ -56,7 +57,6 @@ class Renderer:
         interpolation: resizing.Interpolation,
         fill: int,
         max_pixels: int | None,
-        normalizer: Normalizer,
     ) -> None:
         self._geometry = geometry
         self._interpolation = options.choice(
@@ -66,7 +66,6 @@ class Renderer:
         self._max_pixels = (
             None if max_pixels is None else options.positive("max_pixels", max_pixels)
         )
-        self._normalizer = normalizer
 
     @property
     def cache_name(self) -> object:
@@ -74,7 +73,7 @@ class Renderer:
 
     def render(self, pending: PendingClip, out: NDArray | None) -> NDArray:
         """Decode a clip into `out`, normalised, or else into a new `uint8 (T, C, H, W)`."""
-        write = _copy if out is None else self._normalizer.write
+        write = _copy if out is None else pending.normalizer.write
         flips = not self._geometry.crops_at_random and self._geometry.flips(
             Draws(pending.context.seed)
         )
@@ -127,7 +126,7 @@ class Renderer:
         self.check_size(view.window.height, view.window.width)  # The aspect may be absurd.
         count = len(pending.reader.clip.numbers)
         nbytes = (
-            count * view.window.height * view.window.width * 3 * self._normalizer.dtype.itemsize
+            count * view.window.height * view.window.width * 3 * pending.normalizer.dtype.itemsize
         )
         subject = f"the clip of {count:,} frames, which frames= and size= can shrink,"
         pending.limits.check("decoded_size", nbytes, subject)
