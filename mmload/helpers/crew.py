@@ -99,7 +99,9 @@ def _helper_environment() -> dict[str, str]:
     is_installed = os.path.basename(own_root).endswith("-packages")
     paths = [os.environ.get("PYTHONPATH"), None if is_installed else own_root]
     one_thread = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-    return one_thread | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
+    # Each loop has new threads. With a heap for each, glibc would keep ever more free memory.
+    heaps = {"MALLOC_ARENA_MAX": os.environ.get("MALLOC_ARENA_MAX", "2")}
+    return one_thread | heaps | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
 
 
 class Shift:

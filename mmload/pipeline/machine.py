@@ -12,7 +12,7 @@ _CGROUP = Path("/sys/fs/cgroup")
 # Each entry lists the files that together hold a limit: cgroup v2, then v1.
 _QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
 _MEMORY_FILES = (("memory.max",), ("memory/memory.limit_in_bytes",))
-_RELEASE_SECONDS = 10.0
+_RELEASE_SECONDS = 3.0
 
 _last_release = time.monotonic()
 

@@ -24,8 +24,7 @@ _log = logging.getLogger("mmload")
 _TICK_SECONDS = 0.1
 _FULL = 0.92  # The share of the rank's cores at which they count as all in use.
 _SATURATED = 0.8  # A stage that is busy for less of its time has all that it can use.
-_WORTH_MORE = 1.06  # The capacity, over the one before, that a trial must show to be kept.
-_WORTH_FEWER = 0.98
+_WORTH_FEWER = 0.98  # The capacity, over the one before, at which fewer threads are kept.
 _ENOUGH_CALLS, _ENOUGH_SECONDS = 100, 1.0  # Either makes a reading that can show a small gain.
 _LONGEST_PAUSE = 600  # In readings. A trial that fails is repeated ever more rarely.
 
@@ -56,8 +55,10 @@ class _Pause:
 
     left: int = 0
     length: int = 2
+    has_failed: bool = False
 
     def after(self, *, paid: bool) -> None:
+        self.has_failed = not paid
         self.length = 2 if paid else min(3 * self.length, _LONGEST_PAUSE)
         self.left = 0 if paid else self.length
 
@@ -133,8 +134,8 @@ class Tuner:
         self._least_cost = min(cost, self._least_cost)
         if trial := self._trial:
             self._trial, gain = None, count / cost / trial.capacity
-            if count > trial.before:
-                self._more.after(paid=(paid := gain >= _WORTH_MORE))
+            if count > trial.before:  # Threads cost memory, so noise must not pass for a gain.
+                self._more.after(paid=(paid := gain >= math.sqrt(count / trial.before)))
             else:
                 self._fewer.after(paid=(paid := gain >= _WORTH_FEWER or busy < _SATURATED))
             if not paid:
@@ -154,7 +155,8 @@ class Tuner:
         wanted = count
         sets_the_pace = busy > 0.25 and work.share(work.starved) < 0.25
         if sets_the_pace and self._more.left < 0 and cores_busy < _FULL * self._cores:
-            growth = min(max(1.1 * self._cores / cores_busy, 1.3), 4)
+            boldest = 1.5 if self._more.has_failed else 4
+            growth = min(max(1.1 * self._cores / cores_busy, 1.3), boldest)
             wanted = min(math.ceil(count * growth), self._most, self._affordable())
         # Calls that compete take longer than they did, unless they have from the start.
         competes = cost > 1.4 * self._least_cost if count > self._start else busy > _SATURATED

@@ -54,6 +54,10 @@ def test_a_few_calls_are_judged_only_while_cores_are_idle(cores_busy, is_enough)
     assert Tuner(2, cores=2).can_judge(reading) == is_enough
 
 
+def test_work_that_waits_but_can_fill_only_one_core_gets_what_it_can_use():
+    assert 9 <= usual(settle(Tuner(6, cores=6), cpu=0.001, wait=0.009, cores=1)) <= 15
+
+
 def test_trials_that_fail_become_rare():
     tried = settle(Tuner(4, cores=4), cpu=0.01, wait=0, cores=1)[200:]
     assert sum(a != b for a, b in itertools.pairwise(tried)) <= 4
