@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import mmload
-from mmload.dataset.arrays import release_freed_memory
+from mmload.pipeline.machine import release_freed_memory
 
 BATCH_SIZE, OPEN_FILES = 256, 256
 
