@@ -24,6 +24,7 @@ from mmload.errors import Error
 from mmload.helpers.classes import ToParent
 from mmload.helpers.wire import MOST_FILES
 
+_CLOSE_ON_EXEC = 1
 _SMALL = 2**16  # Smaller arrays travel in the message.
 
 # Makes the memory at an address quick to copy to a GPU, and returns how to undo that.
@@ -33,6 +34,14 @@ _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_void_p
 _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
 _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+
+
+def _anonymous_file() -> int:
+    """conda's Python is built without `os.memfd_create`."""
+    file: int = _libc.memfd_create(b"mmload", _CLOSE_ON_EXEC)
+    if file < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return file
 
 
 def _mapped(file: int, size: int, pinner: Pinner | None = None) -> Memory:
@@ -79,7 +88,7 @@ class Lender(Buffers):
         self._loans: dict[tuple[int, int], list[Any]] = {}
 
     def _allocate(self, size: int) -> Memory:
-        number, file = next(self._numbers), os.memfd_create("mmload")
+        number, file = next(self._numbers), _anonymous_file()
         try:
             os.posix_fallocate(file, 0, size)  # Fails now, where a page fault would be a bus error.
             memory = _mapped(file, size)
