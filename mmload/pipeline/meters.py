@@ -11,8 +11,10 @@ from collections.abc import Awaitable, Callable, Container
 from typing import Any, Self
 
 from mmload.pipeline.queue import END, Failure
-from mmload.pipeline.stats import KEEPING_UP, StageStats, Stats
+from mmload.pipeline.stats import StageStats, Stats
 from mmload.pipeline.tracing import Tracer
+
+_KEEPING_UP = 0.05  # The share of its time that a loop may wait with nothing worth mending.
 
 Weigh = Callable[[Any], int]
 
@@ -215,7 +217,7 @@ class Meters:
         share = min(1.0, self._waited / seconds) if seconds else 0.0
         if bottleneck is None:
             advice = "Nothing has been measured yet."
-        elif share < KEEPING_UP:
+        elif share < _KEEPING_UP:
             advice = "Loading keeps up with your loop, so there is nothing to gain here."
         else:
             advice = remedy(bottleneck)

@@ -3,8 +3,6 @@
 import dataclasses
 from typing import Any
 
-KEEPING_UP = 0.05  # The share of its time that a loop may wait with nothing worth mending.
-
 
 @dataclasses.dataclass(frozen=True)
 class StageStats:

@@ -26,7 +26,7 @@ _FULL = 0.92  # The share of the rank's cores at which they count as all in use.
 _SATURATED = 0.8  # A stage that is busy for less of its time has all that it can use.
 _WORTH_FEWER = 0.98  # The capacity, over the one before, at which fewer threads are kept.
 _ENOUGH_CALLS, _ENOUGH_SECONDS = 100, 1.0  # Either makes a reading that can show a small gain.
-_LONGEST_PAUSE = 600  # In readings. A trial that fails is repeated ever more rarely.
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 2, 600  # In readings. A failed trial is repeated more rarely.
 
 
 @dataclasses.dataclass
@@ -44,6 +44,14 @@ class Reading:
     was_awaited: bool = False
 
 
+class _Totals(NamedTuple):
+    work: Work
+    seconds: float
+    cpu: float
+    own_misses: int
+    last_misses: int
+
+
 class _Trial(NamedTuple):
     before: int
     capacity: float
@@ -54,12 +62,14 @@ class _Pause:
     """The readings until a kind of trial is made again."""
 
     left: int = 0
-    length: int = 2
-    has_failed: bool = False
+    length: int = _SHORTEST_PAUSE
+
+    @property
+    def has_failed(self) -> bool:
+        return self.length > _SHORTEST_PAUSE
 
     def after(self, *, paid: bool) -> None:
-        self.has_failed = not paid
-        self.length = 2 if paid else min(3 * self.length, _LONGEST_PAUSE)
+        self.length = _SHORTEST_PAUSE if paid else min(3 * self.length, _LONGEST_PAUSE)
         self.left = 0 if paid else self.length
 
 
@@ -87,8 +97,8 @@ class Tuner:
     ) -> None:
         """Watch a stage until cancelled. `last` is the queue that the user's loop takes from."""
 
-        def look() -> tuple[Work, float, float, int, int]:
-            return (
+        def look() -> _Totals:
+            return _Totals(
                 meter.work(),
                 time.perf_counter(),
                 time.process_time(),
@@ -104,15 +114,17 @@ class Tuner:
                 resize(in_force := self.concurrency)
             await asyncio.sleep(_TICK_SECONDS)
             before, now, self._item_bytes = now, look(), outbox.item_bytes
-            work = now[0] - before[0]
+            work = now.work - before.work
             if self._unsettled > 0:
                 self._unsettled -= work.calls
                 continue
             reading = self._reading
             reading.work += work
-            reading.seconds += now[1] - before[1]
-            reading.cpu += now[2] - before[2]
-            reading.was_awaited |= now[3] > before[3] and now[4] > before[4]
+            reading.seconds += now.seconds - before.seconds
+            reading.cpu += now.cpu - before.cpu
+            reading.was_awaited |= (
+                now.own_misses > before.own_misses and now.last_misses > before.last_misses
+            )
             if self.can_judge(reading):
                 self._reading = Reading()
                 if (wanted := self.decide(reading)) != self.concurrency:
