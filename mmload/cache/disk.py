@@ -3,6 +3,7 @@
 import json
 import math
 import sqlite3
+import struct
 import time
 import zlib
 from collections.abc import Mapping, Sequence
@@ -82,7 +83,7 @@ class Disk:
             if isinstance(data, bytes)
             and isinstance(expires, float)
             and now < expires
-            and checksum == _checksum(key, data)
+            and checksum == _checksum(key, expires, data)
         }
 
         def work(db: sqlite3.Connection) -> None:
@@ -102,6 +103,7 @@ class Disk:
 
         def work(db: sqlite3.Connection) -> None:
             now, page_size = time.time(), _pragma(db, "page_size")
+            expires = now + lifetime
             if (size := _size(db, page_size)) > self._capacity:  # It was made with a larger bound.
                 _evict(db, page_size, max(self._room, size - _MOST_TRIMMED), math.inf)
             for key, data in items.items():
@@ -113,7 +115,7 @@ class Disk:
                     return
                 added = db.execute("INSERT OR IGNORE INTO entries VALUES (NULL, ?, ?)", [key, now])
                 if added.rowcount:
-                    row = added.lastrowid, now + lifetime, _checksum(key, data), data
+                    row = added.lastrowid, expires, _checksum(key, expires, data), data
                     db.execute("REPLACE INTO contents VALUES (?, ?, ?, ?)", row)
 
         self._database.write(work)
@@ -143,6 +145,6 @@ def _pragma(db: sqlite3.Connection, name: str) -> int:
     return int(db.execute(f"PRAGMA {name}").fetchone()[0])
 
 
-def _checksum(key: bytes, data: bytes) -> int:
+def _checksum(key: bytes, expires: float, data: bytes) -> int:
     """Cover the key too, so that a damaged index cannot pass one entry off as another."""
-    return zlib.crc32(data, zlib.crc32(key))
+    return zlib.crc32(data, zlib.crc32(key + struct.pack("<d", expires)))

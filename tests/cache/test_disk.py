@@ -1,5 +1,6 @@
 """The disk cache: across runs and processes, and when things go wrong."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -117,6 +118,16 @@ def test_a_file_with_no_version_is_fetched_again_after_a_day(served, server, fol
     epochs(rows, disk(folder))
     (served / "a.bin").write_bytes(b"new")
     monkeypatch.setattr(time, "time", lambda: now() + 25 * 3600)
+    assert epochs(rows, disk(folder))[0] == [{"data": [b"new"]}]
+
+
+def test_an_entry_whose_expiry_is_damaged_is_fetched_again(served, server, folder, store):
+    rows = [{"bin": f"{server.url}/a.bin"}]
+    (served / "a.bin").write_bytes(b"old")
+    epochs(rows, disk(folder))
+    (served / "a.bin").write_bytes(b"new")
+    with contextlib.closing(sqlite3.connect(store)) as db, db:
+        db.execute("UPDATE contents SET expires = 2 * expires")
     assert epochs(rows, disk(folder))[0] == [{"data": [b"new"]}]
 
 
