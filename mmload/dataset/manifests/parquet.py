@@ -12,6 +12,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from mmload.dataset.identity import address_of
 from mmload.dataset.manifests import unpacked
 from mmload.dataset.manifests.rows import Rows
 from mmload.dataset.manifests.text import check_size
@@ -48,6 +49,8 @@ class ParquetRows(Rows):
             if len(self._is_large) < len(file.schema_arrow):
                 raise DatasetError(f"{shown(entry.url)} has two columns of one name. Rename one.")
         self._fingerprint = digest(entry.size, *_ends(storage, entry))
+        version = digest(entry.version, self._fingerprint)
+        self._source = unpacked.Source(entry.url, address_of(entry.url, storage.access), version)
         self._begin_empty()
 
     def _begin_empty(self) -> None:
@@ -75,8 +78,7 @@ class ParquetRows(Rows):
             return self._small(column)[number].as_py()
         group = bisect.bisect_right(self._first_rows, number) - 1
         row = number - self._first_rows[group]
-        entry = self._entry._replace(version=f"{self._entry.version} {self._fingerprint}")
-        return unpacked.cell(entry, group, column, row, lambda: self._batches(group, column))
+        return unpacked.cell(self._source, group, column, row, lambda: self._batches(group, column))
 
     def _small(self, column: str) -> Any:
         with self._lock:

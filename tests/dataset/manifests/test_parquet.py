@@ -75,6 +75,23 @@ def test_a_rewritten_file_gives_its_new_rows(tmp_path):
     assert mmload.Dataset(write(tmp_path / "m.parquet", ROWS[::-1]))[0]["data"] == ROWS[-1]["data"]
 
 
+def test_a_rewritten_file_leaves_no_old_copy(tmp_path, cache_folder):
+    assert all(row["data"] for row in mmload.Dataset(write(tmp_path / "m.parquet")))
+    assert mmload.Dataset(write(tmp_path / "m.parquet", ROWS[:3]))[0]["data"]
+    assert len(list(cache_folder.rglob("*.arrow"))) == 1
+
+
+def test_a_data_set_on_an_old_version_fails_and_spares_the_new_copy(tmp_path):
+    old = mmload.Dataset(path := write(tmp_path / "m.parquet"))
+    assert old[0]["data"]
+    new = mmload.Dataset(write(path, ROWS[5:]))
+    assert new[0]["data"]
+    with pytest.raises(mmload.StorageError, match="changed"):
+        old[0]["data"]
+    path.unlink()
+    assert new[1]["data"] == ROWS[6]["data"]
+
+
 def test_a_used_data_set_pickles(tmp_path):
     dataset = mmload.Dataset(write(tmp_path / "m.parquet"))
     assert dict(dataset[3]) == dict(pickle.loads(pickle.dumps(dataset))[3])
