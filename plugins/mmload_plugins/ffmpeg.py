@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from av import Packet
     from av.container import InputContainer
+    from av.stream import Stream
 
 # A playlist is not among these, and with no protocol allowed no format can open another file.
 _FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,wav,w64,aiff,au,caf,flac,mp3,aac"
@@ -29,3 +31,11 @@ def opened(data: bytes, *, trust_mp4: bool = False) -> Iterator["InputContainer"
     tags: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
     with av.open(io.BytesIO(data), "r", container_options=options, **tags) as file:
         yield file
+
+
+def demuxed(container: "InputContainer", stream: "Stream") -> Iterator["Packet[Any]"]:
+    """Yield a stream's packets.
+
+    PyAV 18's generator leaks its buffers if it is dropped half way. This one then closes it.
+    """
+    yield from container.demux(stream)

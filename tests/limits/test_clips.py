@@ -1,15 +1,19 @@
 """With garbage collection off, a clip leaves nothing behind, however its decoding ends."""
 
 import contextlib
+import ctypes
 import gc
 
 import av
+import numpy as np
 import pytest
 
 import mmload
 from mmload.testing import make_audio
 from tests.making import load_all
+from tests.making_audio import example
 from tests.making_video import video
+from tests.watching import no_garbage_collection
 
 
 def spoiled(data):
@@ -58,3 +62,26 @@ def test_every_container_is_closed_and_freed(clips, field, limits):
     assert all(is_closed for (is_closed,) in are_closed)
     kinds = av.container.Container, av.VideoFrame, av.AudioFrame, av.Packet
     assert not [each for each in gc.get_objects() if issubclass(type(each), kinds)]
+
+
+class Heaps(ctypes.Structure):
+    """glibc's `mallinfo2`, of which only the bytes in use matter here."""
+
+    _fields_ = (("_", ctypes.c_size_t * 7), ("in_use", ctypes.c_size_t), ("_", ctypes.c_size_t * 2))
+
+
+@pytest.mark.parametrize(
+    ("field", "data"),
+    [(mmload.Video("x", frames=1), video(8)), (mmload.Audio("x", duration=0.1), example("m4a"))],
+    ids=["video", "sound"],
+)
+def test_a_clip_leaves_no_native_memory(field, data):
+    if not (heaps := getattr(ctypes.CDLL(None), "mallinfo2", None)):
+        pytest.skip("needs glibc")
+    heaps.restype, in_use = Heaps, []
+    loader = mmload.Loader(mmload.Dataset([{"x": data}] * 40), {"x": field}, threads=0)
+    with no_garbage_collection():
+        for _ in range(5):
+            assert sum(1 for _ in loader) == 40
+            in_use.append(heaps().in_use)
+    assert min(np.diff(in_use)) / 40 < 150  # Less is the allocator's own caches filling.

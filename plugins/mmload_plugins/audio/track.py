@@ -121,7 +121,7 @@ def _frames(
         raise ValueError("FFmpeg has no decoder for its sound")
     stream.codec_context.thread_count = 1
     is_strict, has_begun, failure = _format_of(container) in _INDEXED, False, None
-    for packet in container.demux(stream):
+    for packet in ffmpeg.demuxed(container, stream):
         if earliest is not None and packet.pts is not None:
             if packet.pts + (packet.duration or 0) < earliest:
                 continue

@@ -7,6 +7,8 @@ import av
 from av.container import InputContainer
 from av.stream import Discard, Disposition
 
+from mmload_plugins import ffmpeg
+
 Packet: TypeAlias = "av.Packet[av.VideoStream]"
 
 _STILLS = Disposition.attached_pic | Disposition.timed_thumbnails
@@ -33,7 +35,7 @@ def track_of(container: InputContainer, index: int | None = None) -> av.VideoStr
 
 def packets_of(container: InputContainer, track: av.VideoStream) -> Iterator[Packet]:
     """Yield the packets in stored order. An empty one would end the decoding, and is left out."""
-    return (packet for packet in container.demux(track) if packet.size)
+    return (packet for packet in ffmpeg.demuxed(container, track) if packet.size)
 
 
 def decoded(track: av.VideoStream, packets: Iterable[Packet]) -> Iterator[av.VideoFrame]:
