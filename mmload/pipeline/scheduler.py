@@ -13,7 +13,7 @@ from collections.abc import Callable, Coroutine, Hashable, Iterable
 from typing import Any, Protocol, TypeVar
 
 from mmload.errors import Error
-from mmload.pipeline.workers import Job, Workers
+from mmload.pipeline.workers import LONGEST_SLEEP, Job, Workers
 
 T = TypeVar("T")
 
@@ -163,6 +163,11 @@ class _Loop(asyncio.SelectorEventLoop):
     def __init__(self, workers: Workers) -> None:
         super().__init__()
         self._workers = workers
+        self._stir()
+
+    def _stir(self) -> None:
+        if LONGEST_SLEEP:
+            self.call_later(LONGEST_SLEEP, self._stir)
 
     def run_in_executor(self, executor: Any, func: Any, *args: Any) -> asyncio.Future[Any]:  # type: ignore[override]
         if executor is not None:

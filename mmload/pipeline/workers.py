@@ -4,11 +4,17 @@
 daemons, which their scheduler joins with a deadline.
 """
 
+import contextlib
 import queue
+import sysconfig
 import threading
 from collections.abc import Callable
 
 Job = Callable[[], None]
+
+#: The longest that an idle thread sleeps. A free-threaded Python may free an object only when the
+#: thread that made it next runs, and that object may be a batch, or an error that holds a loader.
+LONGEST_SLEEP = 0.25 if sysconfig.get_config_var("Py_GIL_DISABLED") else None
 
 
 class Workers:
@@ -61,7 +67,7 @@ class Workers:
     def _work(self) -> None:
         if self._prepare:
             self._prepare()
-        while job := self._jobs.get():
+        while job := self._next_job():
             if not self._stopped:
                 job()
             del job  # An idle thread must not keep the last item alive.
@@ -70,3 +76,8 @@ class Workers:
                 if len(self.threads) > self._count and not self._stopped:
                     self.threads.remove(threading.current_thread())
                     return
+
+    def _next_job(self) -> Job | None:
+        while True:
+            with contextlib.suppress(queue.Empty):
+                return self._jobs.get(timeout=LONGEST_SLEEP)

@@ -103,7 +103,7 @@ def test_frames_are_not_kept_at_full_size():
     data = video(numbered(60, 240, 320), options={"preset": "ultrafast"})
     clip(data, frames=1, size=8)
     tracemalloc.start()
-    clip(data, size=8)
+    clips([data], {"threads": 0}, size=8)  # Without a GIL, each thread would count as a frame.
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 10 * 240 * 320 * 3

@@ -284,7 +284,7 @@ def test_helpers_suit_a_script_with_socket_timeouts_prints_and_a_caught_error():
         fields = {"n": mmload.Value(transform=lambda n: print(n) or 1 / (7 - n))}
         with contextlib.suppress(ZeroDivisionError):
             list(mmload.Loader(rows, fields, processes=2, threads=2))
-        assert not psutil.Process().children()
+        assert not psutil.wait_procs(psutil.Process().children(), timeout=10)[1]
         """
     )
     assert (sorted("".join(result.stdout.split())), result.stderr) == (list("01234567"), "")

@@ -1,6 +1,5 @@
 """A batch is the user's, and memory is bounded."""
 
-import sysconfig
 import threading
 import weakref
 
@@ -65,13 +64,6 @@ class Witness:
         return all(freed.wait(PATIENCE) for freed in self._freed)
 
 
-frees_at_once = pytest.mark.skipif(
-    bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
-    reason="without a GIL, an object is freed only when the thread that made it next runs",
-)
-
-
-@frees_at_once
 @pytest.mark.parametrize("bad", [{"image": b"corrupt"}, {"image": "missing.jpg"}, {}], ids=str)
 def test_batches_with_skipped_samples_are_freed_at_once(bad, threads, tmp_path):
     witness = Witness()
@@ -83,7 +75,6 @@ def test_batches_with_skipped_samples_are_freed_at_once(bad, threads, tmp_path):
         assert witness.all_freed()
 
 
-@frees_at_once
 def test_the_work_ahead_of_an_abandoned_loop_is_freed_at_once(numbers):
     witness = Witness()
     loader = numbers(100, fields={"witness": mmload.Key(transform=witness)}, threads=2)
