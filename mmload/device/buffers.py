@@ -1,6 +1,8 @@
 """Reuses the memory of batches that the user has let go of."""
 
+import contextlib
 import math
+import mmap
 import weakref
 from typing import Any
 
@@ -42,7 +44,11 @@ class Buffers:
         self._idle.clear()
 
     def _allocate(self, size: int) -> Memory:
-        return np.empty(size, np.uint8)
+        """Take it from the system. In malloc's heaps, one for each thread, it would leave holes."""
+        pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+        with contextlib.suppress(AttributeError, OSError):  # Only Linux may have huge pages.
+            pages.madvise(mmap.MADV_HUGEPAGE)
+        return np.frombuffer(pages, np.uint8)
 
     def _keep(self, memory: Memory) -> None:
         self._idle[id(memory)] = memory
