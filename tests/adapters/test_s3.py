@@ -173,6 +173,26 @@ def test_expired_credentials_are_refreshed_once(tmp_path, set_profile, monkeypat
             assert (samples_in(loader), len(sessions)) == (before, 2)
 
 
+def test_a_read_follows_a_bucket_to_its_region():
+    def answer(request):
+        if "/eu-west-3/s3/" in request.headers["Authorization"]:
+            return 200, {}, b"x"
+        body = b"<Error><Code>PermanentRedirect</Code></Error>"
+        return 301, {"x-amz-bucket-region": "eu-west-3"}, body
+
+    with scripted(answer) as server:
+        assert contents(rows_of(["s3://b/a.bin"], endpoint_url=server.url)) == [b"x"]
+
+
+def test_a_read_carries_the_payer_and_the_customers_key():
+    extra = {"SSECustomerAlgorithm": "AES256", "SSECustomerKey": "k" * 32}
+    with scripted(lambda _: (200, {}, b"x")) as server:
+        options = {"requester_pays": True, "s3_additional_kwargs": extra}
+        contents(rows_of(["s3://b/a.bin"], endpoint_url=server.url, **options))
+    sent = {name.lower() for name in server.requests[-1].headers}
+    assert {"x-amz-request-payer", "x-amz-server-side-encryption-customer-key-md5"} <= sent
+
+
 def test_more_than_ten_reads_are_in_flight(s3_server, tmp_path):
     write_loose(tmp_path, 40)
     server = s3_server(tmp_path)

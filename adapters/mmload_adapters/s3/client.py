@@ -21,6 +21,7 @@ _CONFIG = {
     "connect_timeout": 10,
     "read_timeout": None,  # mmload times stalls.
     "response_checksum_validation": "when_required",  # Compatible stores get it wrong for ranges.
+    "user_agent": "mmload",  # botocore would build its own twice for each request.
 }
 _ONE_TRY = {"retries": {"total_max_attempts": 1}}
 _HTTP_OPTIONS = ("headers", "cookies", "auth", "ssl", "proxy", "timeout", "params", "trust_env")
@@ -106,13 +107,25 @@ class Client:
     async def _add_client(self) -> None:
         _is_our_call.set(True)
         try:
-            self._clients.append(await s3fs.S3FileSystem(**self._options).set_session())
+            client = await s3fs.S3FileSystem(**self._options).set_session()
         except (TypeError, ValueError, KeyError) as error:
             raise mmload.StorageError(f"storage_options do not suit s3fs: {error}") from None
         except Exception as error:
             raise _translated(error) from None
+        client.meta.events.register_last("before-parse.s3.GetObject", _pass_headers_on)
+        self._clients.append(client)
         if len(self._clients) > 2:
             await self._clients.pop(0).close()
+
+
+def _pass_headers_on(
+    response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: object
+) -> None:
+    """Keep a good reply's headers from botocore, whose parsing of them is slow and of no use."""
+    if (status := response_dict["status_code"]) < 300:
+        metadata = {"HTTPStatusCode": status, "HTTPHeaders": response_dict["headers"]}
+        customized_response_dict["ResponseMetadata"] = metadata
+        response_dict["headers"] = {}
 
 
 def _without(options: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
