@@ -43,17 +43,17 @@ def scan(file: BinaryIO, limits: mmload.Limits = _DEFAULT_LIMITS) -> Iterator[mm
         elif kind in _PAX_TYPES:
             extended |= _pax_records(_extended_data(file, size, position), position)
         else:
-            name = _text(extended.get(b"path") or _name(header))
+            name = extended.get(b"path") or _name(header)
             size = 0 if kind in _WITHOUT_DATA else int(extended.get(b"size") or size)
             if kind in (_SPARSE, _CONTINUED) or any(b"GNU.sparse" in key for key in extended):
-                raise ValueError(f"{name!r} is sparse or split. Pack it as a plain file.")
-            target = _text(extended.get(b"linkpath") or _until_nul(header[157:257]))
-            if kind in _FILE_TYPES and not name.endswith("/"):
+                raise ValueError(f"{_text(name)!r} is sparse or split. Pack it as a plain file.")
+            target = extended.get(b"linkpath") or _until_nul(header[157:257])
+            if kind in _FILE_TYPES and not name.endswith(b"/"):
                 yield earlier.add(name, start, size)
             elif kind == _HARD_LINK and (place := earlier.place_of(target)):
                 yield earlier.add(name, *place)
             elif kind in (_HARD_LINK, _SYMBOLIC_LINK):
-                links_left_out.append(name)
+                links_left_out.append(_text(name))
             extended, extended_size = {}, 0
         position = start + -(-size // _BLOCK) * _BLOCK
     if extended:
@@ -72,19 +72,20 @@ class _Earlier:
     """The members that a hard link may name. Links are rare, so objects are made only for one."""
 
     def __init__(self) -> None:
-        self._names, self._numbers = io.StringIO(newline=""), array.array("q")
-        self._places: dict[str, tuple[int, int]] = {}
+        # A StringIO would keep each name as an object.
+        self._names, self._numbers = io.BytesIO(), array.array("q")
+        self._places: dict[bytes, tuple[int, int]] = {}
 
-    def add(self, name: str, start: int, size: int) -> mmload.Member:
+    def add(self, name: bytes, start: int, size: int) -> mmload.Member:
         self._numbers.extend((self._names.write(name), start, size))
-        return mmload.Member(name, start, size)
+        return mmload.Member(_text(name), start, size)
 
-    def place_of(self, name: str) -> tuple[int, int] | None:
+    def place_of(self, name: bytes) -> tuple[int, int] | None:
         self._names.seek(0)
         numbers = iter(self._numbers)
         for length, start, size in zip(numbers, numbers, numbers, strict=True):
             self._places[self._names.read(length)] = start, size
-        self._names, self._numbers = io.StringIO(newline=""), array.array("q")
+        self._names, self._numbers = io.BytesIO(), array.array("q")
         return self._places.get(name)
 
 

@@ -30,7 +30,7 @@ class Kind(NamedTuple):
 KINDS = {
     "shards": Kind(partial(build.shards, each=10_000), most_bytes=64),
     "one-shard": Kind(build.shards, most_bytes=64),
-    "uuid-shards": Kind(partial(build.shards, each=10_000, key=build.by_uuid)),
+    "uuid-shards": Kind(partial(build.shards, each=10_000, key=build.by_uuid), most_bytes=64),
     "folders": Kind(build.class_folders),
     "csv": Kind(build.csv),
     "json-lines": Kind(build.json_lines),

@@ -2,6 +2,7 @@
 
 import array
 import dataclasses
+import hashlib
 import io
 import itertools
 import os
@@ -40,10 +41,30 @@ class Strings:
     def taking(cls, strings: list[str]) -> Self:
         """Empty the list first of all: an object made among the strings would pin their pages."""
         prefix, text = os.path.commonprefix(strings), io.BytesIO()
-        rests = (string[len(prefix) :].encode("utf-8", "surrogatepass") for string in strings)
+        rests = (_encoded(string[len(prefix) :]) for string in strings)
         lengths = array.array("Q", map(text.write, rests))
         strings.clear()
         return cls(prefix, text.getvalue(), boundaries(lengths))
+
+    @classmethod
+    def distinct(cls, strings: Iterable[str]) -> tuple[Self, Integers]:
+        """Return the strings without repeats, and the place of each given one among those.
+
+        A dict would need an object for each, and Python would keep many of their pages afterwards.
+        """
+        text, ends, digests = bytearray(), array.array("Q", [0]), bytearray()
+        prefix: str | None = None
+        for string in strings:
+            if prefix is None or not string.startswith(prefix):
+                prefix = string if prefix is None else os.path.commonprefix([prefix, string])
+            text += (data := _encoded(string))
+            ends.append(len(text))
+            digests += hashlib.blake2s(data, digest_size=16).digest()
+        marks = np.frombuffer(digests, "S16")
+        _, firsts, kinds = np.unique(marks, return_index=True, return_inverse=True)
+        kept, shared, rests = np.sort(firsts), len(_encoded(prefix or "")), io.BytesIO()
+        bounds = boundaries(rests.write(text[ends[n] + shared : ends[n + 1]]) for n in kept.data)
+        return cls(prefix or "", rests.getvalue(), bounds), np.searchsorted(kept, firsts)[kinds]
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -54,3 +75,7 @@ class Strings:
     def __getitem__(self, number: int) -> str:
         rest = self.text[self.bounds.item(number) : self.bounds.item(number + 1)]
         return self.prefix + rest.decode("utf-8", "surrogatepass")
+
+
+def _encoded(string: str) -> bytes:
+    return string.encode("utf-8", "surrogatepass")

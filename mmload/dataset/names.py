@@ -3,7 +3,7 @@
 import array
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple, cast, get_args
 
 import numpy as np
@@ -64,20 +64,20 @@ class Grouping(NamedTuple):
 
 def group(paths: Iterable[str], rule: KeyRule, place: str) -> Grouping:
     """Group paths by key, in the order of each key's first file. It keeps no object for a file."""
-    numbers: dict[str, int] = {}
     spellings: dict[str, int] = {}
     columns, unnamed = array.array("q"), []
-    for position, path in enumerate(paths):
-        key, part = split_name(path, rule)
-        if part:
-            sample = numbers.setdefault(key, len(numbers))
-            columns.extend((position, sample, spellings.setdefault(part, len(spellings))))
-        else:
-            unnamed.append(path)
-    in_order = [*numbers]
-    del numbers
-    keys = Strings.taking(in_order)
-    positions, samples, spelled = np.frombuffer(columns, np.int64).reshape(-1, 3).T
+
+    def key_of_each() -> Iterator[str]:
+        for position, path in enumerate(paths):
+            key, part = split_name(path, rule)
+            if part:
+                columns.extend((position, spellings.setdefault(part, len(spellings))))
+                yield key
+            else:
+                unnamed.append(path)
+
+    keys, samples = Strings.distinct(key_of_each())
+    positions, spelled = np.frombuffer(columns, np.int64).reshape(-1, 2).T
     order = np.argsort(samples, kind="stable")
     part_names, parts = _in_lower_case([*spellings], spelled, order)
     if (twice := _first_repeat(samples * len(part_names) + parts)) is not None:
