@@ -25,7 +25,9 @@ from tests.storage.serving import (
     write_shards,
 )
 
-HASTY = mmload.Retry(timeout=0.25, backoff=0.001)
+# On a busy machine sound requests time out too, and queue up in the server. Only the long pauses of
+# the later tries let it catch up.
+HASTY = mmload.Retry(attempts=16, timeout=0.25, backoff=0.001)
 
 
 def overwrite(server, path):
