@@ -10,7 +10,7 @@ from mmload.errors import Error, giving_up
 from mmload.loader import collating, rows
 from mmload.loader.recipe import Recipe
 from mmload.loader.staffing import Threads
-from mmload.loader.work import Chunk, Delivery, Draft, Frame, Row, locations_of
+from mmload.loader.work import Chunk, Delivery, Draft, PartialBatch, Row, locations_of
 from mmload.order.plan import Pick
 from mmload.pipeline.meters import turn_to
 from mmload.pipeline.queue import NOTHING
@@ -29,7 +29,7 @@ class Supplier(Protocol):
 
 
 class Assembly:
-    """The work of one loop. Any thread may call a stage, each with its own chunk or frame."""
+    """The work of one loop. Any thread may call a stage, each with its own chunk or batch."""
 
     def __init__(
         self, recipe: Recipe, supplier: Supplier, storage: Storage, buffers: Buffers
@@ -63,7 +63,7 @@ class Assembly:
                 tuner=threads.decode_tuner,
                 buffer=threads.decoding,
             ),
-            Map(name="gather", function=_whole_frame, buffer=0, is_measured=False),
+            Map(name="gather", function=_with_last_chunk, buffer=0, is_measured=False),
             Map(name="collate", function=self._collate, buffer=ahead - 1),
         ]
 
@@ -74,21 +74,21 @@ class Assembly:
 
     def _make(self, draft: Draft) -> Delivery:
         chunks = [self._decode(self._read(chunk)) for chunk in self._chunks(draft, 1)]
-        return self._collate(chunks[0].frame)
+        return self._collate(chunks[0].partial)
 
     def _chunks(self, draft: Draft, threads: int) -> list[Chunk]:
         draft = draft.taken()
-        frame = Frame(draft, self._layouts, self._buffers)
-        numbers = range(len(frame.rows))
+        partial = PartialBatch(draft, self._layouts, self._buffers)
+        numbers = range(len(partial.rows))
         # No batch follows an epoch's last to keep the threads busy, so they share it more finely.
         shares = threads * (4 if draft.step.after.step == 0 else 1)
         size = min(-(-len(numbers) // shares), _LARGEST_CHUNK)
         chunks = []
         for start in numbers[::size]:
-            wanted = locations_of(frame.rows[start : start + size])
+            wanted = locations_of(partial.rows[start : start + size])
             fetched = {each: draft.fetched[each] for each in wanted if each in draft.fetched}
             unread = [each for each in wanted if each not in fetched] if fetched else wanted
-            chunks.append(Chunk(frame, numbers[start : start + size], fetched, unread))
+            chunks.append(Chunk(partial, numbers[start : start + size], fetched, unread))
         return chunks
 
     def _read(self, chunk: Chunk) -> Chunk:
@@ -96,41 +96,41 @@ class Assembly:
         return chunk
 
     def _decode(self, chunk: Chunk) -> Chunk:
-        frame = chunk.frame
-        own = {number: frame.rows[number] for number in chunk.numbers}
-        rows.decode(self._recipe, own, chunk.fetched, frame.stacks(), self._turn_to)
+        partial = chunk.partial
+        own = {number: partial.rows[number] for number in chunk.numbers}
+        rows.decode(self._recipe, own, chunk.fetched, partial.stacks(), self._turn_to)
         self._supplier.offer(own.values(), chunk.fetched)
         for number, row in own.items():
             if row.error:
                 if self._recipe.on_error == "raise":
                     raise rows.first_error(own.values())
                 if row.pick.valid:
-                    frame.failures[number] = row.error
+                    partial.failures[number] = row.error
                 if self._recipe.keeps_rows:
-                    self._stand_in(frame, number)
+                    self._stand_in(partial, number)
         chunk.fetched = {}
         return chunk
 
-    def _collate(self, frame: Frame) -> Delivery:
-        failures = [error for _, error in sorted(frame.failures.items())]
-        good = sum(row.pick.valid and not row.error for row in frame.rows)
-        if all(row.error for row in frame.rows):  # The step is taken all the same.
-            self._stand_in(frame, 0)
-        kept = [number for number, row in enumerate(frame.rows) if not row.error]
-        turn_to(*(frame.rows[number].key for number in kept))
-        batch = collating.collate(self._recipe, frame, kept)
-        return Delivery(batch, frame.step, good + len(failures), failures, len(kept) > good)
+    def _collate(self, partial: PartialBatch) -> Delivery:
+        failures = [error for _, error in sorted(partial.failures.items())]
+        good = sum(row.pick.valid and not row.error for row in partial.rows)
+        if all(row.error for row in partial.rows):  # The step is taken all the same.
+            self._stand_in(partial, 0)
+        kept = [number for number, row in enumerate(partial.rows) if not row.error]
+        turn_to(*(partial.rows[number].key for number in kept))
+        batch = collating.collate(self._recipe, partial, kept)
+        return Delivery(batch, partial.step, good + len(failures), failures, len(kept) > good)
 
-    def _stand_in(self, frame: Frame, number: int) -> None:
+    def _stand_in(self, partial: PartialBatch, number: int) -> None:
         """Fill a failed row with another sample. Those that fail here count in their own rows."""
-        failed = frame.rows[number]
+        failed = partial.rows[number]
         candidates = self._supplier.stand_ins(failed.pick)
         for row, fetched in itertools.islice(candidates, self._recipe.stand_in_attempts):
             self._turn_to(row)
-            rows.decode(self._recipe, {number: row}, fetched, frame.stacks(), self._turn_to)
+            rows.decode(self._recipe, {number: row}, fetched, partial.stacks(), self._turn_to)
             self._supplier.offer([row], fetched)
             if not row.error:
-                frame.rows[number] = row
+                partial.rows[number] = row
                 return
         assert failed.error
         raise giving_up(failed.error, "No good sample was found to take its place.")
@@ -141,6 +141,6 @@ class Assembly:
         turn_to(row.key)
 
 
-async def _whole_frame(chunk: Chunk) -> object:
-    """Pass a frame on with its last chunk. Chunks keep their order, so the others are done."""
-    return chunk.frame if chunk.is_last else NOTHING
+async def _with_last_chunk(chunk: Chunk) -> object:
+    """Pass a batch on with its last chunk. Chunks keep their order, so the others are done."""
+    return chunk.partial if chunk.is_last else NOTHING

@@ -1,4 +1,4 @@
-"""Makes a batch out of a frame whose rows are decoded."""
+"""Makes a batch out of a partial one whose rows are decoded."""
 
 from typing import Any
 
@@ -8,26 +8,26 @@ from mmload.device.nested import map_leaves
 from mmload.errors import listed
 from mmload.fields.stacking import NDArray, stack
 from mmload.loader.recipe import Recipe
-from mmload.loader.work import Frame
+from mmload.loader.work import PartialBatch
 from mmload.order.seeds import derive
 
 
-def collate(recipe: Recipe, frame: Frame, kept: list[int]) -> Any:
+def collate(recipe: Recipe, partial: PartialBatch, kept: list[int]) -> Any:
     """Return the batch of the rows with these numbers."""
-    samples = [frame.rows[number].values for number in kept]
+    samples = [partial.rows[number].values for number in kept]
     try:
         if recipe.collate:
-            batch = recipe.collate(samples, derive(frame.step.seed, 0))
+            batch = recipe.collate(samples, derive(partial.step.seed, 0))
         else:
-            stacks = frame.stacks()
-            if len(kept) < len(frame.rows):
+            stacks = partial.stacks()
+            if len(kept) < len(partial.rows):
                 stacks = {name: rows[kept] for name, rows in stacks.items()}
             batch = _columns(recipe, samples, stacks)
         if recipe.batch_transform:
-            batch = recipe.batch_transform(batch, frame.step.seed)
+            batch = recipe.batch_transform(batch, partial.step.seed)
         return map_leaves(_as_array, batch) if recipe.output == "numpy" else batch
     except Exception as error:
-        error.add_note(f"While batching samples {listed(frame.rows[n].key for n in kept)}.")
+        error.add_note(f"While batching samples {listed(partial.rows[n].key for n in kept)}.")
         raise
 
 

@@ -1,14 +1,13 @@
 """Runs an assembly in helper processes. The first half here is theirs, the rest the parent's."""
 
 import dataclasses
-import functools
 import pickle
 from collections import defaultdict, deque
 from collections.abc import Generator, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from mmload.helpers.crew import Crew
-from mmload.helpers.messages import returnable, sendable
+from mmload.helpers.messages import returnable
 from mmload.helpers.serving import Parent
 from mmload.loader.assembly import Assembly
 from mmload.loader.recipe import Recipe
@@ -35,7 +34,7 @@ class _Report(NamedTuple):
     spans: list[Span]
 
 
-def _assemble(
+def assemble(
     recipe: Recipe,
     staffing: Staffing,
     keeps_decoded: bool,
@@ -43,6 +42,7 @@ def _assemble(
     drafts: Iterable[Draft],
     parent: Parent,
 ) -> Generator[tuple[Delivery, _Report], None, None]:
+    """Be a helper's work for one loop, once the first four arguments are bound."""
     machine.release_now_and_then()
     # Each loop has its own threads: an unfinished one keeps a thread waiting for its next job.
     scheduler = Scheduler(use_one_torch_thread)
@@ -90,15 +90,6 @@ class _AskingSupplier:
             self.parent.ask(returnable((bare, fetched)))
 
 
-def work_for_helpers(
-    recipe: Recipe, staffing: Staffing, supply: Supply, stall_warning: float | None
-) -> bytes:
-    """Return a loop's work as it is now, so that helpers see changes made between loops."""
-    return sendable(
-        functools.partial(_assemble, recipe, staffing, supply.keeps_decoded, stall_warning)
-    )
-
-
 class Delegation:
     """One loop's use of the helpers. Its stage takes the place of an assembly's."""
 
@@ -116,7 +107,7 @@ class Delegation:
             Map(name="helpers", function=self._make, concurrency=jobs, buffer=1, is_measured=False)
         ]
 
-    def end(self) -> None:
+    def close(self) -> None:
         self._shift.end()
 
     async def _make(self, draft: Draft) -> Delivery:

@@ -2,24 +2,23 @@
 
 import contextlib
 import dataclasses
+import enum
 import functools
-import logging
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
+from itertools import takewhile
 
 import torch
 
 from mmload.device.buffers import Buffers
 from mmload.device.transfer import Transfer, transfer_to
-from mmload.errors import Error
-from mmload.helpers.crew import Crew
-from mmload.helpers.messages import sendable
 from mmload.loader.advice import NO_THREADS, remedy
 from mmload.loader.assembly import Assembly
 from mmload.loader.caching import Caching
-from mmload.loader.delegating import Delegation, work_for_helpers
+from mmload.loader.delegating import assemble
 from mmload.loader.feed import Batching, Feed
 from mmload.loader.finishing import Finishing
-from mmload.loader.solo import SOLO, Solo, Spell
+from mmload.loader.hiring import Hiring
+from mmload.loader.solo import SOLO, Solo
 from mmload.loader.staffing import Staffing, Threads
 from mmload.loader.supply import Supply
 from mmload.loader.torch_threads import one_torch_thread
@@ -34,12 +33,16 @@ from mmload.storage.storage import Storage
 
 Deliveries = Generator[Delivery, None, None]
 
-_log = logging.getLogger("mmload")
-
 _BATCHES_AHEAD = 2
 _SOLO_AHEAD = 16  # Handing the GIL over costs as much as a small batch, so do it for many.
-_SENDING = 5e-5  # Seconds that a sample costs this process even with helpers.
-_WORTH_HELPERS = 2.0  # Seconds of reading and decoding. Helpers take about as long to start.
+
+
+class _Way(enum.Enum):
+    """Who makes the batches. They are the same in each way, so it may change between any two."""
+
+    STAGES = "each stage's own threads"
+    SOLO = "one thread for all stages"
+    HELPERS = "helper processes"
 
 
 class Production:
@@ -62,14 +65,13 @@ class Production:
         self._batching = batching
         self._storage = storage
         self._caching = caching
-        self._staffing = staffing
+        recipe, keeps_decoded = finishing.recipe, caching.memory is not None
+        work = functools.partial(assemble, recipe, staffing, keeps_decoded, batching.stall_warning)
+        self._hiring = Hiring(staffing, recipe, storage, self.meters, work)
         self._threads = Threads(staffing.threads, is_tuned=staffing.is_tuned)
-        self._solo = Solo(self.meters)
-        self._may_go_solo = (
-            staffing.is_tuned and feed.can_jump and machine.has_gil() and not finishing.decodes
-        )
+        may_go_solo = staffing.is_tuned and machine.has_gil() and not finishing.decodes
+        self._solo = Solo(self.meters, is_allowed=may_go_solo)
         self._device = device
-        self._stall_warning = batching.stall_warning
         self._transfer: Transfer | None = None
         self._buffers = Buffers()
         self._next_supply = self._new_supply()
@@ -78,22 +80,22 @@ class Production:
         """Yield the rest of an epoch."""
         if self._device and not self._transfer:  # By now the rank has chosen its GPU.
             self._transfer = transfer_to(self._device)
-            self._buffers = self._transfer.buffers()
+            self._buffers, self._hiring.pinner = self._transfer.buffers(), self._transfer.pin
         machine.release_now_and_then()
-        making = self._on_workers(place) if self._staffing.threads else self._in_the_caller(place)
-        with contextlib.closing(making):
+        make = self._on_workers if self._hiring.staffing.threads else self._in_the_caller
+        with contextlib.closing(make(place)) as making:
             for delivery in making:
                 if self._transfer:
                     self._transfer.receive(delivery.batch)
                 yield delivery
 
     def stats(self) -> Stats:
-        circumstances = self._finishing, self._staffing, self._caching
-        idle = {SOLO}
+        staffing, idle = self._hiring.staffing, {SOLO}
         if self.meters.work(SOLO).items > self.meters.work("decode").items:
             idle = self.meters.stages.copy().keys() - {SOLO, "device"}
-        stats = self.meters.snapshot(functools.partial(remedy, *circumstances), idle)
-        return stats if self._staffing.threads else dataclasses.replace(stats, advice=NO_THREADS)
+        advise = functools.partial(remedy, self._finishing, staffing, self._caching)
+        stats = self.meters.snapshot(advise, idle)
+        return stats if staffing.threads else dataclasses.replace(stats, advice=NO_THREADS)
 
     def close(self) -> None:
         self._storage.scheduler.close()
@@ -115,64 +117,54 @@ class Production:
             supply.cancel()
 
     def _on_workers(self, place: Place) -> Deliveries:
-        """Work on threads until there are helpers. Both give the same batches."""
+        """When another way becomes the best, a run stops taking steps, and a new one follows it."""
         torch.get_num_threads()  # Settles this thread's count before the workers change theirs.
-        if not (work := self._work_for_helpers()):
-            with contextlib.closing(self._on_threads(place)) as on_threads:
-                for delivery in on_threads:
-                    yield delivery
-                    if self._feed.can_jump and (work := self._work_for_helpers()):
-                        _log.info("The loader moves to %d helpers.", self._staffing.helpers)
-                        place = delivery.step.after
-                        break
-        if work:
-            crew = self._crew()
-            try:
-                yield from self._run(place, work)
-            except Exception:
-                if crew.has_lost_one():  # Now that the user knows, the next loop gets new helpers.
-                    self._storage.scheduler.discard(Crew)
-                raise
+        epoch, is_outdated = place.epoch, True
 
-    def _on_threads(self, place: Place) -> Deliveries:
-        """A run stops taking steps when `Solo` changes its mind, and the next takes over."""
-        solo, epoch, spell = self._solo, place.epoch, None
-        while place.epoch == epoch and spell is not solo.spell:
-            supply, spell = self._next_supply, solo.spell
-            solo.begin()
-            with contextlib.closing(self._run(place, spell)) as deliveries:
-                for delivery in deliveries:
-                    if self._may_go_solo and spell is solo.spell:
-                        solo.count(delivery.samples, is_remote=supply.has_gone_remote)
+        def goes_on(_: list[Step]) -> bool:
+            return not is_outdated
+
+        while is_outdated and place.epoch == epoch:
+            way, is_outdated = self._best_way(), False
+            supply, self._next_supply = self._next_supply, self._new_supply()
+            windows = self._feed.with_head_start(place, self._next_supply.locate_early)
+            self._solo.begin()
+            with contextlib.closing(self._run(way, supply, takewhile(goes_on, windows))) as run:
+                for delivery in run:
+                    if self._feed.can_jump and way is not _Way.HELPERS and not is_outdated:
+                        self._solo.count(delivery.samples, is_remote=supply.has_gone_remote)
+                        is_outdated = self._best_way() is not way
                     place = delivery.step.after
                     yield delivery
 
-    def _run(self, place: Place, way: Spell | bytes) -> Deliveries:
-        """`way` is the work for helpers, or else the spell that the run lasts for."""
-        supply, self._next_supply = self._next_supply, self._new_supply()
-        windows = self._feed.with_head_start(place, self._next_supply.locate_early)
-        ahead = 1 if self._transfer else _BATCHES_AHEAD
+    def _best_way(self) -> _Way:
+        if self._hiring.has_helpers():
+            return _Way.HELPERS
+        return _Way.SOLO if self._solo.is_on else _Way.STAGES
+
+    def _run(self, way: _Way, supply: Supply, windows: Iterator[list[Step]]) -> Deliveries:
+        assembly = self._assembly(supply)
         with contextlib.ExitStack() as ending:
             ending.callback(supply.cancel)
-            if isinstance(way, bytes):
-                delegation = Delegation(self._crew(), way, supply, self.meters)
-                ending.callback(delegation.end)
-                stages = supply.stages(windows) + delegation.stages()
-            else:
-                assembly = self._assembly(supply)
-                ending.callback(assembly.cancelled.set)
-                windows = self._solo.during(way, windows)
-                if way.is_solo:
+            ending.callback(assembly.cancelled.set)
+            match way:
+                case _Way.STAGES:
+                    ahead = 1 if self._transfer else _BATCHES_AHEAD
+                    stages = supply.stages(windows) + assembly.stages(self._threads, ahead=ahead)
+                case _Way.SOLO:
                     made = assembly.make_each(supply.drafts(windows))
                     stages = [Source(name=SOLO, items=made, buffer=_SOLO_AHEAD)]
-                else:
-                    stages = supply.stages(windows) + assembly.stages(self._threads, ahead=ahead)
+                case _Way.HELPERS:
+                    delegated = ending.enter_context(self._hiring.stages(supply))
+                    stages = supply.stages(windows) + delegated
             if self._transfer:
                 # nvJPEG keeps its thread busy, so a second one works on the next batch.
                 count = 1 + self._finishing.decodes
                 finish = self._finisher(supply)
                 stages.append(Map(name="device", function=finish, concurrency=count, buffer=1))
-            yield from Run(stages, self._storage.scheduler, self.meters, self._stall_warning)
+            yield from Run(
+                stages, self._storage.scheduler, self.meters, self._batching.stall_warning
+            )
 
     def _assembly(self, supply: Supply) -> Assembly:
         return Assembly(self._finishing.recipe, supply, self._storage, self._buffers)
@@ -190,34 +182,3 @@ class Production:
 
         assert self._transfer
         return functools.partial(self._finishing.finish, self._transfer, remake)
-
-    def _work_for_helpers(self) -> bytes | None:
-        """Return the loop's work if helpers are to take it now. Start them once that pays."""
-        staffing = self._staffing
-        if not staffing.helpers:
-            return None
-        if not staffing.is_optional:
-            return self._pickled_work()
-        try:
-            local = [self.meters.work(name) for name in ("read", "decode", SOLO)]
-            if sum(work.took - work.items * _SENDING for work in local) < _WORTH_HELPERS:
-                return None
-            return self._pickled_work() if self._crew().is_ready() else None
-        except Error as error:
-            _log.info("The loader stays on threads. %s", error)
-            self._staffing = staffing._replace(helpers=0)
-            return None
-
-    def _pickled_work(self) -> bytes:
-        recipe = self._finishing.recipe
-        return work_for_helpers(recipe, self._staffing, self._next_supply, self._stall_warning)
-
-    def _crew(self) -> Crew:
-        def start() -> Crew:
-            # Loading the recipe before any work proves that it can be, and imports what it needs.
-            preloaded = sendable((self._storage.access, self._finishing.recipe))
-            pinner = self._transfer.pin if self._transfer else None
-            return Crew(self._staffing.helpers, scheduler, preloaded, pinner)
-
-        scheduler = self._storage.scheduler
-        return scheduler.resource(Crew, start)

@@ -4,13 +4,10 @@ Thumbnails and short texts are nearly all Python. Threads then only take the GIL
 every system call, and are two or three times as slow as one alone.
 """
 
-import dataclasses
-import itertools
 import logging
+import math
 import time
-from collections.abc import Iterator
 
-from mmload.order.plan import Step
 from mmload.pipeline.meters import Meters, Work
 
 SOLO = "solo"  # The name of its one stage.
@@ -24,38 +21,28 @@ _FIRST_TRUST, _LONGEST_TRUST = 5.0, 300.0  # Seconds alone, until threads are ti
 _FEWEST_SAMPLES = 256
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Spell:
-    """A time in which the decision stands. Each change makes a new one, which all loops notice."""
-
-    is_solo: bool
-
-
 class Solo:
-    """Only the consumer changes it."""
+    """Only the consumer calls it."""
 
-    def __init__(self, meters: Meters) -> None:
-        self.spell = Spell(is_solo=False)
+    def __init__(self, meters: Meters, *, is_allowed: bool) -> None:
+        self.is_on = False
         self._meters = meters
-        self._stretch = _FIRST_STRETCH
+        self._stretch = _FIRST_STRETCH if is_allowed else math.inf
         self._to_beat = _SLOWEST
         self._trusted_for = self._left = _FIRST_TRUST
         self.begin()
-
-    def during(self, spell: Spell, windows: Iterator[list[Step]]) -> Iterator[list[Step]]:
-        return itertools.takewhile(lambda _: self.spell is spell, windows)
 
     def begin(self) -> None:
         """Start a stretch afresh, as when a run starts."""
         self._since, self._samples, self._before = time.perf_counter(), 0, self._work()
 
     def count(self, samples: int, *, is_remote: bool) -> None:
-        """Note a batch that was made in the present spell.
+        """Note a batch, and decide anew at the end of a stretch.
 
         Remote reads need the stages, which ask for them ahead.
         """
         self._samples += samples
-        is_on = self.spell.is_solo
+        is_on = self.is_on
         seconds = time.perf_counter() - self._since
         if seconds < (_FIRST_STRETCH if is_on else self._stretch):
             return
@@ -66,14 +53,14 @@ class Solo:
         self._left -= seconds
         if not is_on and cost < _WORTH_A_TRY and not is_remote:
             _log.debug("Samples are small, so one thread makes whole batches.")
-            self.spell, self._to_beat = Spell(True), min(1.2 * seconds / self._samples, _SLOWEST)
+            self.is_on, self._to_beat = True, min(1.2 * seconds / self._samples, _SLOWEST)
             self._left = self._trusted_for
         elif is_on and cost > self._to_beat:
             _log.debug("One thread is too slow, so each stage gets its own again.")
-            self.spell, self._stretch = Spell(False), min(2 * self._stretch, _LONGEST_STRETCH)
+            self.is_on, self._stretch = False, min(2 * self._stretch, _LONGEST_STRETCH)
         elif is_on and self._left < 0:  # Their time may have included a model's warm-up.
-            self.spell, self._trusted_for = Spell(False), min(4 * self._trusted_for, _LONGEST_TRUST)
+            self.is_on, self._trusted_for = False, min(4 * self._trusted_for, _LONGEST_TRUST)
         self.begin()
 
     def _work(self) -> Work:
-        return self._meters.work(SOLO if self.spell.is_solo else "decode")
+        return self._meters.work(SOLO if self.is_on else "decode")

@@ -26,7 +26,6 @@ class Supply:
     def __init__(
         self, recipe: Recipe, feed: Feed, storage: Storage, caching: Caching, batching: Batching
     ) -> None:
-        self.keeps_decoded = caching.memory is not None
         self._locator = Locator(recipe, feed.record)
         self.has_gone_remote = False
         self._feed = feed

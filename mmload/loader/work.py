@@ -75,7 +75,7 @@ class Draft:
         return draft
 
 
-class Frame:
+class PartialBatch:
     """A batch in the making. Threads fill different rows of it, and one thread then collates it."""
 
     def __init__(self, draft: Draft, layouts: dict[str, Layout], buffers: Buffers) -> None:
@@ -102,20 +102,20 @@ class Frame:
 
 @dataclasses.dataclass(slots=True)
 class Chunk:
-    """Some rows of a frame: one thread's job. A job for each sample would cost a quarter more.
+    """Some rows of a batch: one thread's job. A job for each sample would cost a quarter more.
 
     Attributes:
         unread: What it needs from disks.
     """
 
-    frame: Frame
+    partial: PartialBatch
     numbers: range
     fetched: Fetched
     unread: list[Location]
 
     @property
     def is_last(self) -> bool:
-        return self.numbers.stop == len(self.frame.rows)
+        return self.numbers.stop == len(self.partial.rows)
 
     @property
     def nbytes(self) -> int:

@@ -233,7 +233,7 @@ def test_the_memory_cache_serves_helpers(folder):
 def test_auto_moves_to_helpers_in_mid_epoch_without_a_trace(folder, monkeypatch):
     monkeypatch.setattr("mmload.loader.staffing.usable_cores", lambda: 5)
     monkeypatch.setattr(sys, "_is_gil_enabled", lambda: True, raising=False)
-    monkeypatch.setattr("mmload.loader.production._WORTH_HELPERS", 1e-9)
+    monkeypatch.setattr("mmload.loader.hiring._WORTH_HELPERS", 1e-9)
     options = {"steps_per_epoch": 10**6}
     got = []
     with make_loader(folder, {}, threads=2, **options) as loader:
