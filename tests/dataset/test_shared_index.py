@@ -1,6 +1,7 @@
 """The index that `mmload index` writes, as a `Dataset` uses it."""
 
 import concurrent.futures
+import gzip
 import os
 import pickle
 import shutil
@@ -173,6 +174,13 @@ def test_a_later_format_is_refused(data):
     path.write_bytes(path.read_bytes()[:8] + b"\x02" + path.read_bytes()[9:])
     with pytest.raises(mmload.DatasetError, match="newer mmload"):
         mmload.Dataset(data, index=data)
+
+
+def test_a_key_that_a_later_release_adds_is_passed_over(data):
+    whole = (path := data / "mmload-index.catalogue").read_bytes()
+    text = gzip.decompress(whole[12:]).replace(b'"samples"', b'"later":1,"samples"')
+    path.write_bytes(whole[:12] + gzip.compress(text))
+    assert texts(data, **UNSCANNED) == ALL
 
 
 def test_an_index_of_format_1_still_opens():

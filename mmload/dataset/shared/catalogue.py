@@ -22,6 +22,7 @@ FORMAT_VERSION = 1
 CATALOGUE = INDEX_PREFIX + "catalogue"
 
 # Stored as this preamble, then a JSON list of the listings in gzip, which has a checksum.
+# Keys that are not known are passed over, so a later release can add one and keep the version.
 _PREAMBLE = struct.Struct("<8sI")  # Magic, format version.
 _MAGIC = b"mmloadct"
 _LARGEST = 2**62  # So that the sum of two is still an offset in a file.
@@ -95,7 +96,8 @@ def _listing(row: dict[str, Any], folder: str) -> Listing:
     if not _TABLES.fullmatch(row["tables"]):  # A catalogue must not lead to any other file.
         raise ValueError
     row["tables"] = urls.resolve(folder, row["tables"])
-    if not _makes_sense(listing := Listing(**row)):
+    listing = Listing(*(row[field.name] for field in dataclasses.fields(Listing)))
+    if not _makes_sense(listing):
         raise ValueError
     return listing
 
