@@ -13,7 +13,7 @@ import filelock
 from mmload.dataset.shard_index import FORMAT_VERSION, ShardIndex
 from mmload.errors import shown
 from mmload.plugin.adapter import Entry
-from mmload.storage.cache_folder import cache_folder
+from mmload.storage.cache_folder import cache_folder, write_whole
 
 _log = logging.getLogger("mmload")
 _FIRST_PATIENCE, _LATER_PATIENCE = 10.0, 120.0  # Seconds of waiting between log messages.
@@ -48,7 +48,10 @@ class KeptIndex:
                 held.enter_context(self._locked())
             if (index := self.read()) is None:
                 index = scan()
-                _write(self._path, index)
+                try:
+                    write_whole(self._path, index.to_bytes())
+                except OSError as error:
+                    _warn_once(self._path.parent, error.strerror)
             return index
 
     def _locked(self) -> contextlib.AbstractContextManager[object]:
@@ -63,15 +66,6 @@ class KeptIndex:
                 lock.lock_file,
             )
             patience = _LATER_PATIENCE
-
-
-def _write(path: Path, index: ShardIndex) -> None:
-    try:
-        partial = path.with_suffix(".partial")
-        partial.write_bytes(index.to_bytes())
-        partial.replace(path)
-    except OSError as error:
-        _warn_once(path.parent, error.strerror)
 
 
 @functools.cache

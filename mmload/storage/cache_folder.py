@@ -1,6 +1,7 @@
 """The folder in which the processes of a machine keep what they could make again."""
 
 import os
+import uuid
 from pathlib import Path
 
 import platformdirs
@@ -8,3 +9,14 @@ import platformdirs
 
 def cache_folder() -> Path:
     return Path(os.environ.get("MMLOAD_CACHE_DIR") or platformdirs.user_cache_dir("mmload"))
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Write a file, so that other processes see all of it or what was there before."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_suffix(f".{uuid.uuid4().hex}.draft")
+    try:
+        draft.write_bytes(data)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

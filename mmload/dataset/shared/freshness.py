@@ -8,7 +8,6 @@ version says nothing. It must have the listed size, and the listed bytes at both
 import contextlib
 import json
 import logging
-import uuid
 from collections.abc import Sequence
 
 from mmload.dataset.scanning import Scanner
@@ -18,7 +17,7 @@ from mmload.dataset.shared.lookup import Catalogue
 from mmload.dataset.table import digest
 from mmload.errors import listed, shown
 from mmload.plugin.adapter import Entry
-from mmload.storage.cache_folder import cache_folder
+from mmload.storage.cache_folder import cache_folder, write_whole
 from mmload.storage.concurrently import for_each
 from mmload.storage.merging import Location
 from mmload.storage.storage import Storage
@@ -111,7 +110,4 @@ class _MetCopies:
     def keep(self) -> None:
         if len(self.copies) > self._known:
             with contextlib.suppress(OSError):
-                self._path.parent.mkdir(parents=True, exist_ok=True)
-                partial = self._path.with_suffix(f".{uuid.uuid4().hex}.partial")
-                partial.write_text(json.dumps(self.copies))
-                partial.replace(self._path)
+                write_whole(self._path, json.dumps(self.copies).encode())
