@@ -39,7 +39,7 @@ class LocalAdapter(mmload.Adapter):
             status = os.fstat(file)
             if not stat.S_ISREG(status.st_mode):
                 raise FileNotFoundError(errno.ENOENT, "Not a regular file", url)
-            if version not in (None, _version(status)):
+            if version is not None and version != _version(status):
                 raise mmload.StorageError(
                     f"{url!r} has changed since it was found. Open the data again."
                 )

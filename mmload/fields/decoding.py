@@ -54,7 +54,7 @@ class Decoding:
     def _ask_next(self) -> None:
         self.decoder, self._data, info = next(self._willing)
         self.request = self._plan(info)
-        object.__setattr__(self.request, "limits", self._limits)  # It is new, and not yet shared.
+        self.request.limits = self._limits
 
 
 def _willing_decoders(
@@ -70,7 +70,7 @@ def _willing_decoders(
     if name.endswith(".gz"):
         data, name = attempt("gzip", part, _unzipped, data, limits), name.removesuffix(".gz")
     for decoder in registry.decoders_for(modality, extension_of(name), data):
-        if decoder.name == "json":
+        if decoder.name == "json":  # The built-in one, which would recurse as deeply.
             check_nesting(data, limits, "the JSON")
         info = attempt(decoder.name, part, decoder.probe, data) if decoder.probe else _UNPROBED
         if isinstance(info, MediaInfo):

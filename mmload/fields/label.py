@@ -57,7 +57,7 @@ class Label(BaseField):
     def _load(self, part: Part, context: Context) -> Any:
         content = part.content
         if isinstance(content, FolderLabel):
-            return self._classes.named(content.name) if self._classes else int(content)
+            return self._as_it_is(content)
         if isinstance(content, bytes):
             content = read_text(part, context, self._encoding)
         elif isinstance(content, np.ndarray | np.generic | torch.Tensor) and content.ndim == 0:

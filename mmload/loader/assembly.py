@@ -92,7 +92,7 @@ class Assembly:
         return chunks
 
     def _read(self, chunk: Chunk) -> Chunk:
-        chunk.fetched |= self._storage.fetch_now(chunk.unread)
+        chunk.fetched |= self._storage.fetch_local(chunk.unread)
         return chunk
 
     def _decode(self, chunk: Chunk) -> Chunk:

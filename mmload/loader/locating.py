@@ -1,6 +1,7 @@
 """Takes rows from a pick to the parts that each field is to read."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
 
 from mmload.dataset.table import FolderLabel, Record
 from mmload.errors import SampleError
@@ -42,12 +43,11 @@ class Locator:
                 if column and (value := field._as_it_is(cells.get(column))) is not None:
                     row.values[name] = value
                 elif selector := field._selector:
-                    kinds = tuple(map(type, cells.values())) if type(cells) is dict else (None,)
-                    names = (name, *cells, *kinds) if _FILE_KINDS.issuperset(kinds) else None
-                    if (choice := self._choices.get(names)) is None:
+                    files = _file_names(cells)
+                    if (choice := self._choices.get((name, files))) is None:
                         choice = selector.choose(name, record, recipe.registry)
-                        if names and len(self._choices) < _MOST_REMEMBERED:
-                            self._choices[names] = choice
+                        if files and len(self._choices) < _MOST_REMEMBERED:
+                            self._choices[name, files] = choice
                     row.parts[name] = selector.parts(choice, record, recipe.registry.limits)
                 else:
                     row.parts[name] = _NO_PART
@@ -55,3 +55,10 @@ class Locator:
             row.parts = {}
             rows.fail(recipe, row, error, name)
         return row
+
+
+def _file_names(cells: Mapping[str, Any]) -> Hashable:
+    """Return all that a choice among these parts depends on, or `None` if some are not files."""
+    if type(cells) is not dict or not _FILE_KINDS.issuperset(kinds := [*map(type, cells.values())]):
+        return None
+    return *cells, *kinds

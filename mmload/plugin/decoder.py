@@ -9,7 +9,8 @@ from mmload.plugin.extensions import normalized
 from mmload.plugin.limits import DEFAULT_LIMITS, Limits
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, slots=True)
+# These two are made for every file, and a frozen dataclass takes five times as long to make.
+@dataclasses.dataclass(kw_only=True, slots=True)
 class MediaInfo:
     """What `probe` learns without decoding. It sets the attributes that its modality has.
 
@@ -42,9 +43,9 @@ class MediaInfo:
     state: Any = None
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, slots=True)
+@dataclasses.dataclass(kw_only=True, slots=True)
 class Request:
-    """What the field wants from `decode`. Later releases may add attributes.
+    """What the field wants from `decode`, which only reads it. Later releases may add attributes.
 
     Attributes:
         info: What the decoder's `probe` returned.
@@ -60,7 +61,7 @@ class Request:
         limits: The data set's. A decoder whose output can far exceed its input checks them.
     """
 
-    info: MediaInfo = MediaInfo()
+    info: MediaInfo = dataclasses.field(default_factory=MediaInfo)
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     reduction: int = 1
     mode: str = "RGB"

@@ -124,7 +124,7 @@ class Storage:
     async def fetch(self, locations: Sequence[Location]) -> Fetched:
         """Read many locations: the local ones on one thread, and the others all at once."""
         local = [location for location in locations if self.is_local(location.url)]
-        fetched = await asyncio.to_thread(self._fetch_local, local) if local else {}
+        fetched = await asyncio.to_thread(self.fetch_local, local) if local else {}
         reads = merge([location for location in locations if location not in fetched])
         results = await asyncio.gather(*(self.read(read) for read, _ in reads))
         for (read, covered), result in zip(reads, results, strict=True):
@@ -134,25 +134,30 @@ class Storage:
     def fetch_now(self, locations: Sequence[Location]) -> Fetched:
         """Do what `fetch` does, blocking. Local files are read by the calling thread."""
         if all(self.is_local(location.url) for location in locations):
-            return self._fetch_local(locations)
+            return self.fetch_local(locations)
         return self.scheduler.wait_for(self.fetch(locations))
 
     def read_now(self, location: Location) -> bytes:
         if self.is_local(location.url):
-            result = self._fetch_local([location])[location]
+            result = self.fetch_local([location])[location]
         else:
             result = self.scheduler.wait_for(self.read(location))
         if isinstance(result, SampleError):
             raise result
         return result
 
-    def _fetch_local(self, locations: Sequence[Location]) -> Fetched:
+    def fetch_local(self, locations: Sequence[Location]) -> Fetched:
+        """Read locations that are known to be local, on the calling thread."""
         fetched: Fetched = {}
         adapters: dict[object, Adapter] = {}  # Looking one up takes as long as a small file does.
         for read, covered in merge(locations):
             if (kind := (urls.scheme_of(read.url), read.access)) not in adapters:
                 adapters[kind] = self._remote(read.url, read.access).adapter
-            fetched |= shared_out(_read_local(adapters[kind], read), read, covered)
+            result = _read_local(adapters[kind], read)
+            if len(covered) == 1:
+                fetched[read] = result
+            else:
+                fetched |= shared_out(result, read, covered)
         return fetched
 
     def _remote(self, url: str, access: Access | None = None) -> Remote:
@@ -176,7 +181,7 @@ class Storage:
 
 def _read_local(adapter: Adapter, read: Location) -> bytes | SampleError:
     try:
-        data = adapter.read_blocking(*read[:4])
+        data = adapter.read_blocking(read.url, read.start, read.stop, read.version)
         if read.stop is None:
             adapter.limits.check("file_size", len(data), "the file")
         elif len(data) != read.stop - read.start:
