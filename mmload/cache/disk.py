@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mmload.cache.database import Database
-from mmload.cache.pace import Pace
+from mmload.cache.pace import MOST_PACES, Pace
 
 FORMAT_VERSION = 1
 
@@ -32,7 +32,6 @@ SELECT key, id, expires, checksum, data FROM entries LEFT JOIN contents USING (i
 _LARGEST_ENTRY = 2**29  # SQLite's limit is a little under twice this.
 _LARGEST_LOG = 2**24
 _MOST_TRIMMED = 2**26  # At a time, so that the lock is held briefly.
-_MOST_PACES = 64
 
 
 class Disk:
@@ -63,7 +62,7 @@ class Disk:
             db.execute(
                 "DELETE FROM paces WHERE data IN "
                 "(SELECT data FROM paces ORDER BY used DESC LIMIT -1 OFFSET ?)",
-                [_MOST_PACES],
+                [MOST_PACES],
             )
             return pace.horizon
 

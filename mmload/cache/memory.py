@@ -7,7 +7,7 @@ import threading
 from collections.abc import Hashable
 from typing import Any
 
-from mmload.cache.pace import Pace
+from mmload.cache.pace import MOST_PACES, Pace
 
 _ENTRY_OVERHEAD = 600  # The key, the entry and the value's own Python objects.
 
@@ -39,8 +39,10 @@ class Memory:
         """Note that so many samples of some data come next, and return the horizon for `put`."""
         with _lock:
             self._now += 1
-            pace = self._paces.get(data, Pace()).advanced(samples, pass_length, self._now)
+            pace = self._paces.pop(data, Pace()).advanced(samples, pass_length, self._now)
             self._paces[data] = pace
+            if len(self._paces) > MOST_PACES:
+                del self._paces[next(iter(self._paces))]
             return pace.horizon
 
     def get(self, key: Hashable) -> Any:

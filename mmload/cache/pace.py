@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+MOST_PACES = 64  # That a cache keeps. A resumed stream has a new one.
 _MARKS_IN_A_PASS = 16
 
 
