@@ -17,11 +17,12 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain, islice
+from typing import Any
 
 import psutil
 
 from benchmarks.harness import cores
-from benchmarks.harness.trial import Absence, Measurement, Trial
+from benchmarks.harness.trial import Measurement, Trial
 from benchmarks.harness.usage import cpu_seconds, memory_bytes
 from benchmarks.images.workload import Batch
 
@@ -52,15 +53,8 @@ class SteadyTrial(Trial):
     consumer: str
     warm_up: float
 
-    def run(self) -> Measurement | Absence:
-        """Measure the contestant. Only a peer may be missing; every other error propagates."""
+    def _measure(self, load: Callable[..., Any]) -> Measurement:
         faulthandler.dump_traceback_later(PATIENCE + self.warm_up + self.length.seconds, exit=True)
-        try:
-            load = pkgutil.resolve_name(self.contestant.entry)
-        except ImportError as error:
-            if (error.name or "").startswith("mmload"):
-                raise
-            return Absence(f"not installed ({error})", failed=False)
         # By name, since the process that starts the trials would otherwise share torch's pages.
         consume = pkgutil.resolve_name(f"benchmarks.gpu.consumers:{self.consumer}")(self.workload)
 

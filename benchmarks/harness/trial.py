@@ -12,7 +12,7 @@ epochs therefore enters the timed part with the same lead as it leaves it with.
 
 import pkgutil
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -64,7 +64,9 @@ class Trial:
             if (error.name or "").startswith("mmload"):
                 raise
             return Absence(f"not installed ({error})", failed=False)
+        return self._measure(load)
 
+    def _measure(self, load: Callable[..., Any]) -> Measurement:
         started = time.perf_counter()
         with closing(load(self.workload, **self.contestant.options)) as epochs:
             batches = iter(next(epochs))

@@ -11,6 +11,7 @@ import pytest
 
 import mmload
 from tests.making import run_script, write_tar
+from tests.watching import Threads
 
 # What `index-1.bin` describes.
 MEMBERS = {"set/a.txt": "A", "set/é.txt": "é" * 300, "set/a.seg.png": ""}
@@ -111,9 +112,11 @@ def test_of_several_processes_one_scans(tmp_path):
 def test_an_index_has_no_python_object_for_each_sample(tmp_path):
     shard = write_tar(tmp_path / "a.tar", {f"train/{n:08}.jpg": "" for n in range(3000)})
     mmload.Dataset(shard)
+    started = Threads()
     tracemalloc.start()
     try:
         dataset = mmload.Dataset(shard)
+        assert started.end()  # Without a GIL, each holds 256 kB.
         gc.collect()
         held, _ = tracemalloc.get_traced_memory()
     finally:
