@@ -22,6 +22,7 @@ from mmload.fields.selection import Part
 from mmload.fields.stacking import Layout, NDArray, as_list, as_tensor, stack
 from mmload.order.seeds import Draws
 from mmload.plugin.decoder import MediaInfo, Request
+from mmload.plugin.limits import Limits
 
 _ORIENTATION_TAG = 0x0112
 _LOADING = threading.Lock()  # Rows may share a PIL image that has yet to read its file.
@@ -34,6 +35,7 @@ class _Plan(NamedTuple):
     decode: Callable[[], Any]
     size: Size
     view: View | None
+    limits: Limits
     cache_key: Hashable = None
 
 
@@ -135,8 +137,9 @@ class Image(BaseField):
     def _plan(self, part: Part, context: Context) -> _Plan | _Held:
         if isinstance(part.content, Decoded):
             return self._plan_held(part.content.value, context)
+        limits = part.limits or context.registry.limits
         if isinstance(part.content, np.ndarray):
-            return _Plan(part.name, part.content.copy, (0, 0), None)
+            return _Plan(part.name, part.content.copy, (0, 0), None, limits)
         if isinstance(part.content, PIL.Image.Image):
             self._check_size(part.content.height, part.content.width)
             file = attempt("pillow", part, _as_file, part.content)
@@ -145,7 +148,7 @@ class Image(BaseField):
         info, reduction = decoding.request.info, decoding.request.reduction
         size = info.height // reduction, info.width // reduction
         view = self._geometry.view(*size, Draws(context.seed)) if all(size) else None
-        return _Plan(part.name, decoding.result, size, view, part.cache_key)
+        return _Plan(part.name, decoding.result, size, view, limits, part.cache_key)
 
     def _decoding(self, part: Part, context: Context) -> Decoding:
         decoding = Decoding(part, "image", context.registry, self._request)
@@ -160,6 +163,7 @@ class Image(BaseField):
         view = plan.view
         if view is None or pixels.shape[:2] != plan.size:
             view = self._geometry.view(pixels.shape[0], pixels.shape[1], Draws(context.seed))
+        plan.limits.check("decoded_size", resizing.most_bytes(view), "the resized picture")
         if plan.cache_key is None:
             return resizing.render(pixels, view, self._interpolation, self._fill).transpose(2, 0, 1)
         if not self._geometry.crops_at_random:

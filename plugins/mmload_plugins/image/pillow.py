@@ -1,7 +1,9 @@
 """Every image format, through Pillow. An animation gives its first frame."""
 
+import contextlib
 import io
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -36,6 +38,19 @@ _END_OF_JPEG = b"\xff\xd9"
 _UNDOING = {2: 2, 3: 3, 4: 4, 5: 5, 6: 8, 7: 7, 8: 6}  # The inverse of each orientation.
 
 
+@contextlib.contextmanager
+def _naming_pillows_limit() -> Iterator[None]:
+    """Some readers apply it all the same. It is the whole process's, so it is not ours to lift."""
+    try:
+        yield
+    except Image.DecompressionBombError as error:
+        raise ValueError(
+            "it has more pixels than Pillow allows in this format, whatever max_pixels= says. If "
+            "that is real, set PIL.Image.MAX_IMAGE_PIXELS = None"
+        ) from error
+
+
+@_naming_pillows_limit()
 def probe(data: bytes) -> mmload.MediaInfo | None:
     for magic, reader in _READERS.items():
         if re.match(magic, data, re.DOTALL):
@@ -44,6 +59,7 @@ def probe(data: bytes) -> mmload.MediaInfo | None:
     return None
 
 
+@_naming_pillows_limit()
 def decode(data: bytes, request: mmload.Request) -> Pixels:
     image: ImageFile.ImageFile = request.info.state
     # Pillow turns a TIFF upright while loading, and then forgets its orientation.
