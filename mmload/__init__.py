@@ -4,7 +4,7 @@ The names in `__all__` are the public API; every module below this one is privat
 torch are imported at first use, so `Pipeline`, `Dataset` and plugins start without it.
 """
 
-import importlib
+import importlib.metadata
 from typing import TYPE_CHECKING
 
 from mmload.cache.cache import Cache
@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from mmload.fields.video.field import Video
     from mmload.loader.buckets import Buckets
     from mmload.loader.loader import Loader
+
+    __version__: str
 
 __all__ = [
     "Adapter",
@@ -94,6 +96,8 @@ _NEEDS_TORCH = {
 if not TYPE_CHECKING:  # Hidden from type checkers, which would otherwise accept any name.
 
     def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return importlib.metadata.version("mmload")
         if name == "testing":
             return importlib.import_module("mmload.testing")
         if name not in _NEEDS_TORCH:

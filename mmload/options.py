@@ -3,12 +3,15 @@
 import codecs
 import math
 import numbers
+import re
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
 import humanfriendly
 
 T = TypeVar("T")
+
+_SIZE = re.compile(r"(?ai)\s*\d+(\.\d+)?\s*([kmgtp](i?b)?|b|(kilo|mega|giga|tera)?bytes?)?\s*")
 
 
 def choice(name: str, value: T, allowed: Collection[object]) -> T:
@@ -53,10 +56,9 @@ def size(name: str, value: object) -> int:
     """Check a number of bytes, or text such as `"8GB"` or `"512 MiB"`."""
     if not isinstance(value, str):
         return int(number(name, value, most=2**63))
-    try:
-        return int(humanfriendly.parse_size(value))
-    except humanfriendly.InvalidSize:
-        raise ValueError(f"{name}={value!r} is not a size such as '8GB' or 8_000_000.") from None
+    if not _SIZE.fullmatch(value):  # humanfriendly reads only a unit's first letter.
+        raise ValueError(f"{name}={value!r} is not a size such as '8GB' or 8_000_000.")
+    return int(humanfriendly.parse_size(value))
 
 
 def encoding(name: str, value: str | None) -> str | None:

@@ -1,6 +1,7 @@
 """What `import mmload` gives, and what it costs."""
 
 import difflib
+import importlib.metadata
 from pathlib import Path
 
 import pytest
@@ -42,6 +43,10 @@ def test_each_public_name_exists_and_is_documented(name):
 
 def test_the_testing_kit_needs_no_import_of_its_own():
     assert run_script("import mmload; mmload.testing.s3_server").returncode == 0
+
+
+def test_the_version_is_the_installed_one():
+    assert mmload.__version__ == importlib.metadata.version("mmload")
 
 
 def test_an_unknown_name_is_an_attribute_error():

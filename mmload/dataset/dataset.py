@@ -158,11 +158,11 @@ class Dataset:
         cuts = np.round(np.cumsum(shares[:-1]) * len(self)).astype(int)
         return tuple(self.select(np.sort(numbers)) for numbers in np.split(shuffled, cuts))
 
-    def map(self, function: Callable[[Any], Mapping[str, Any]]) -> Self:
-        """Return a data set whose rows are `function(row)`, called each time a row is needed."""
-        if not callable(function):
-            raise TypeError(f"map needs a function, not {function!r}.")
-        return self._with(Mapped(self._table, function, self._storage))
+    def map(self, fn: Callable[[Any], Mapping[str, Any]]) -> Self:
+        """Return a data set whose rows are `fn(row)`, called each time a row is needed."""
+        if not callable(fn):
+            raise TypeError(f"map needs a function, not {fn!r}.")
+        return self._with(Mapped(self._table, fn, self._storage))
 
     def _with(self, table: Table) -> Self:
         other = copy.copy(self)

@@ -63,24 +63,24 @@ class Pipeline:
 
     def map(
         self,
-        function: Callable[[Any], Any],
+        fn: Callable[[Any], Any],
         *,
         concurrency: Concurrency = 1,
         ordered: bool | None = None,
         name: str | None = None,
     ) -> Self:
-        """Replace each item by `function(item)`.
+        """Replace each item by `fn(item)`.
 
         Args:
-            function: An `async def` runs on the event loop and must not block; anything else runs
+            fn: An `async def` runs on the event loop and must not block; anything else runs
                 on threads.
             concurrency: The most calls at once. `"auto"` starts at a thread per core, or 32
                 coroutines, and takes more or fewer as long as that speeds the pipeline up.
             ordered: Overrides the pipeline's setting for this stage.
             name: The stage's name in `stats()`. The default is the function's.
         """
-        shared = self._stage_options(function, concurrency, ordered, name)
-        return self._then(Map(function=function, **shared))
+        shared = self._stage_options(fn, concurrency, ordered, name)
+        return self._then(Map(function=fn, **shared))
 
     def filter(
         self,
@@ -96,18 +96,18 @@ class Pipeline:
 
     def flat_map(
         self,
-        function: Callable[[Any], Any],
+        fn: Callable[[Any], Any],
         *,
         concurrency: Concurrency = 1,
         ordered: bool | None = None,
         name: str | None = None,
     ) -> Self:
-        """Replace each item by the items of `function(item)`, an iterable or async iterable.
+        """Replace each item by the items of `fn(item)`, an iterable or async iterable.
 
         Generators are read lazily, so they may be long. The options are those of `map`.
         """
-        shared = self._stage_options(function, concurrency, ordered, name)
-        return self._then(FlatMap(function=function, **shared))
+        shared = self._stage_options(fn, concurrency, ordered, name)
+        return self._then(FlatMap(function=fn, **shared))
 
     def batch(self, size: int, *, max_wait: float | None = None) -> Self:
         """Gather items into lists of `size`. The last may be shorter.

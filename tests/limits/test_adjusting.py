@@ -1,9 +1,11 @@
 """Each limit names itself, and the input that it refused loads once it is raised."""
 
 import gzip
+import io
 import json
 import types
 
+import PIL.Image
 import pytest
 
 import mmload
@@ -132,3 +134,39 @@ def test_a_stream_of_a_manifest_says_what_to_do(tmp_path):
     write_files(tmp_path, {"x.jsonl": b'{"a": 1}\n'})
     with pytest.raises(mmload.DatasetError, match=r"x.jsonl is a manifest.*mmload.Dataset"):
         mmload.Stream(tmp_path / "x.jsonl")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"resize": 256}, {"size": 224, "crop": "stretch"}, {"size": 224, "crop": "pad"}],
+    ids=str,
+)
+@pytest.mark.parametrize("shape", [(1, 6000), (6000, 1)], ids=str)
+def test_a_thin_picture_counts_as_what_resizing_it_takes(shape, options):
+    rows = [{"x": make_image(height=shape[0], width=shape[1], format="png")}]
+    with pytest.raises(mmload.SampleError, match=r"resized picture.*decoded_size="):
+        loaded(rows, mmload.Image(**options), mmload.Limits(decoded_size="1MB"))
+
+
+def test_pillows_own_limit_is_named_and_can_be_lifted(monkeypatch):
+    PIL.Image.new("L", (64, 64)).save(file := io.BytesIO(), "TIFF", compression="tiff_lzw")
+    rows = [{"x": file.getvalue()}]
+    monkeypatch.setattr(PIL.Image, "MAX_IMAGE_PIXELS", 100)
+    with pytest.raises(mmload.SampleError, match="MAX_IMAGE_PIXELS = None"):
+        loaded(rows, mmload.Image(), None)
+    monkeypatch.setattr(PIL.Image, "MAX_IMAGE_PIXELS", None)
+    assert loaded(rows, mmload.Image(), None)[0].shape == (3, 64, 64)
+
+
+@pytest.mark.parametrize(
+    ("text", "size"),
+    [("8GB", 8 * 10**9), (" 1.5 kib ", 1536), ("2m", 2 * 10**6), ("7", 7), ("3 Kilobytes", 3000)],
+)
+def test_a_size_as_people_type_it(text, size):
+    assert mmload.Limits(file_size=text).file_size == size
+
+
+@pytest.mark.parametrize("text", ["8 pages", "1,5GB", "GB", "", "-1MB", "8 Gbit"])
+def test_what_is_no_size(text):
+    with pytest.raises(ValueError, match=r"file_size=.* is not a size"):
+        mmload.Limits(file_size=text)
