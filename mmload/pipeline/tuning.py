@@ -24,6 +24,8 @@ _log = logging.getLogger("mmload")
 _TICK_SECONDS = 0.1
 _FULL = 0.92  # The share of the rank's cores at which they count as all in use.
 _SATURATED = 0.8  # A stage that is busy for less of its time has all that it can use.
+_WORTH_MORE = 0.25  # The power of their growth that more threads must gain: 19% for twice as many.
+_WORTH_RATE = 1.03  # The rate, over the one before, that more threads must reach too.
 _WORTH_FEWER = 0.98  # The capacity, over the one before, at which fewer threads are kept.
 _ENOUGH_CALLS, _ENOUGH_SECONDS = 100, 1.0  # Either makes a reading that can show a small gain.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 2, 600  # In readings. A failed trial is repeated more rarely.
@@ -55,6 +57,7 @@ class _Totals(NamedTuple):
 class _Trial(NamedTuple):
     before: int
     capacity: float
+    rate: float
 
 
 @dataclasses.dataclass
@@ -143,11 +146,14 @@ class Tuner:
         """Return the concurrency for the next reading."""
         work, count = reading.work, self.concurrency
         cost, busy = max(work.took, 1e-9) / work.items, work.share(work.busy)
+        rate = work.items / reading.seconds
         self._least_cost = min(cost, self._least_cost)
         if trial := self._trial:
             self._trial, gain = None, count / cost / trial.capacity
             if count > trial.before:  # Threads cost memory, so noise must not pass for a gain.
-                self._more.after(paid=(paid := gain >= math.sqrt(count / trial.before)))
+                is_clear = gain >= (count / trial.before) ** _WORTH_MORE
+                # The rate shows what they take from the other stages, which the capacity does not.
+                self._more.after(paid=(paid := is_clear and rate > _WORTH_RATE * trial.rate))
             else:
                 self._fewer.after(paid=(paid := gain >= _WORTH_FEWER or busy < _SATURATED))
             if not paid:
@@ -176,7 +182,7 @@ class Tuner:
         if wanted == count and is_crowded and self._fewer.left < 0:
             wanted = count * 3 // 4
         if wanted != count:
-            self._trial = _Trial(count, count / cost)
+            self._trial = _Trial(count, count / cost, rate)
         return wanted
 
     def _affordable(self) -> int:
