@@ -27,12 +27,13 @@ class KeptIndex:
         identity = json.dumps([address, shard.size, shard.version, method])
         name = hashlib.sha256(identity.encode()).hexdigest()[:32]
         self._path = cache_folder() / f"index-{FORMAT_VERSION}" / name
+        self._owner = name.encode()
         self._shard = shard
 
     def read(self) -> ShardIndex | None:
-        """Return the index, unless there is none or it is damaged."""
+        """Return the index, unless there is none, or it is damaged or another shard's."""
         try:
-            return ShardIndex.from_bytes(self._path.read_bytes())
+            return ShardIndex.from_bytes(self._path.read_bytes(), self._owner)
         except (OSError, ValueError):
             return None
 
@@ -49,7 +50,7 @@ class KeptIndex:
             if (index := self.read()) is None:
                 index = scan()
                 try:
-                    write_whole(self._path, index.to_bytes())
+                    write_whole(self._path, index.to_bytes(self._owner))
                 except OSError as error:
                     _warn_once(self._path.parent, error.strerror)
             return index

@@ -21,6 +21,7 @@ from mmload.storage import urls
 FORMAT_VERSION = 1
 
 # Stored as this preamble, a JSON header, the columns that it lists, and a CRC-32 of all of those.
+# The CRC starts from that of an owner, which is not stored. A shareable index has none.
 _PREAMBLE = struct.Struct("<8sII")  # Magic, format version, length of the header.
 _MAGIC = b"mmloadix"
 
@@ -71,7 +72,8 @@ class ShardIndex:
         """Return a digest of the shard's file name and keys, which a copy elsewhere shares."""
         return digest(urls.file_name(plain_path(url)), len(self), self.keys.prefix, self.keys.text)
 
-    def to_bytes(self) -> bytes:
+    def to_bytes(self, owner: bytes = b"") -> bytes:
+        """Return bytes that only the same `owner` can read."""
         key_text = np.frombuffer(self.keys.text, np.uint8)
         members = (self.first_members, self.part_numbers, self.offsets, self.sizes)
         columns = (key_text, self.keys.bounds, *members)
@@ -83,13 +85,13 @@ class ShardIndex:
         text = json.dumps(header).encode()
         data = _PREAMBLE.pack(_MAGIC, FORMAT_VERSION, len(text)) + text
         data += b"".join(column.astype(f"<u{column.itemsize}").tobytes() for column in columns)
-        return data + zlib.crc32(data).to_bytes(4, "little")
+        return data + zlib.crc32(data, zlib.crc32(owner)).to_bytes(4, "little")
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> Self:
-        """Raises `ValueError` if the data is damaged, or of a later format version."""
+    def from_bytes(cls, data: bytes, owner: bytes = b"") -> Self:
+        """Raises `ValueError` if the data is damaged, another's, or of a later format version."""
         body, checksum = data[:-4], int.from_bytes(data[-4:], "little")
-        if len(body) < _PREAMBLE.size or zlib.crc32(body) != checksum:
+        if len(body) < _PREAMBLE.size or zlib.crc32(body, zlib.crc32(owner)) != checksum:
             raise ValueError("it is damaged")
         magic, version, header_length = _PREAMBLE.unpack_from(body)
         if (magic, version) != (_MAGIC, FORMAT_VERSION):

@@ -31,6 +31,10 @@ def kept_index(cache_folder):
     return path
 
 
+def write_with_checksum(path, body):
+    path.write_bytes(body + zlib.crc32(path.name.encode() + body).to_bytes(4, "little"))
+
+
 def spoil_unnoticed(shard, size):
     """Overwrite the first bytes, so that a scan would fail, but keep the size and the time."""
     status = shard.stat()
@@ -58,18 +62,26 @@ def test_each_key_rule_has_its_own_index(shard):
     assert keys(shard, key="last_dot") == ["set/a", "set/é", "set/a.seg"]
 
 
+def test_the_index_of_another_shard_is_not_believed(shard, tmp_path, cache_folder):
+    keys(write_tar(tmp_path / "b.tar", {"other.txt": "B"}))
+    foreign = kept_index(cache_folder).replace(tmp_path / "foreign")
+    keys(shard)
+    foreign.replace(kept_index(cache_folder))
+    assert keys(shard) == ["set/a", "set/é"]
+
+
 def test_an_index_of_a_later_format_is_made_again(shard, cache_folder):
     expected = keys(shard)
     index = kept_index(cache_folder)
     whole = index.read_bytes()
-    body = whole[:8] + b"\xff" + whole[9:-4]
-    index.write_bytes(body + zlib.crc32(body).to_bytes(4, "little"))
+    write_with_checksum(index, whole[:8] + b"\xff" + whole[9:-4])
     assert (keys(shard), index.read_bytes()) == (expected, whole)
 
 
 def test_an_index_of_format_1_still_opens(shard, cache_folder):
     keys(shard)
-    kept_index(cache_folder).write_bytes(Path(__file__).with_name("index-1.bin").read_bytes())
+    stored = Path(__file__).with_name("index-1.bin").read_bytes()
+    write_with_checksum(kept_index(cache_folder), stored[:-4])
     spoil_unnoticed(shard, 512)
     assert {sample.key: dict(sample) for sample in mmload.Dataset(shard)} == {
         "set/a": {"txt": b"A", "seg.png": b""},

@@ -50,7 +50,7 @@ def test_a_damaged_kept_index_is_made_again(folder, kept, data):
 def test_a_wrong_index_with_a_right_checksum_raises_nothing_foreign(folder, kept, data):
     path, whole = kept
     body = data.draw(changed(whole[:-4]))
-    path.write_bytes(body + zlib.crc32(body).to_bytes(4, "little"))
+    path.write_bytes(body + zlib.crc32(path.name.encode() + body).to_bytes(4, "little"))
     try:
         samples = [dict(sample) for sample in mmload.Dataset(folder / "0.tar")]
     except mmload.Error:
