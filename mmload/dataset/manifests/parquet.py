@@ -3,21 +3,25 @@
 The format gives no access to one row: a column is compressed a row group at a time. So small
 columns are read whole at first use, and stay in memory as Arrow arrays. Large ones, such as
 embedded media, are unpacked to disk by `unpacked`, each row group once.
+
+The footer's sizes count a repeated value once, so what Arrow makes of a column is measured too.
 """
 
 import bisect
 import contextlib
+import functools
 import itertools
 import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from mmload.dataset.identity import address_of
-from mmload.dataset.manifests import unpacked
+from mmload.dataset.manifests import columns, unpacked
+from mmload.dataset.manifests.cell_file import Cell
 from mmload.dataset.manifests.rows import Rows
 from mmload.dataset.manifests.text import check_size
 from mmload.dataset.table import digest
-from mmload.errors import DatasetError, needing_extra, shown
+from mmload.errors import DatasetError, SampleError, needing_extra, shown
 from mmload.plugin.adapter import Entry
 from mmload.storage.file import open_file
 from mmload.storage.storage import Storage
@@ -27,7 +31,7 @@ with needing_extra("parquet"):
     import pyarrow.parquet as pq
 
 _LARGE_CELL = 1024  # Bytes, on average.
-_ROWS_AT_ONCE = 16
+_SMALL_CELLS_AT_ONCE, _LARGE_CELLS_AT_ONCE = 2**20, 16
 _BUFFER = 2**20
 _BYTES_HASHED = 2**16  # At each end. The footer has the sizes and statistics of the columns.
 
@@ -40,13 +44,17 @@ class ParquetRows(Rows):
         self._entry = entry
         with self._reading(storage) as file:
             groups = [file.metadata.row_group(n) for n in range(file.num_row_groups)]
+            names = file.schema_arrow.names
             self._first_rows = list(itertools.accumulate((g.num_rows for g in groups), initial=0))
+            self._lone_giants = dict(
+                columns.lone_giants(names, groups, storage.access.limits.file_size)
+            )
             self._is_large = {
-                field.name: _has_bytes(field.type)
-                or _size(field.name, groups) > _LARGE_CELL * len(self)
+                field.name: columns.has_bytes(field.type)
+                or columns.stored_size(field.name, groups) > _LARGE_CELL * len(self)
                 for field in file.schema_arrow
             }
-            if len(self._is_large) < len(file.schema_arrow):
+            if len(self._is_large) < len(names):
                 raise DatasetError(f"{shown(entry.url)} has two columns of one name. Rename one.")
         self._fingerprint = digest(entry.size, *_ends(storage, entry))
         version = digest(entry.version, self._fingerprint)
@@ -78,21 +86,53 @@ class ParquetRows(Rows):
             return self._small(column)[number].as_py()
         group = bisect.bisect_right(self._first_rows, number) - 1
         row = number - self._first_rows[group]
-        return unpacked.cell(self._source, group, column, row, lambda: self._batches(group, column))
+        limits = self._storage.access.limits
+        if (group, column) in self._lone_giants:
+            cell = Cell(self._lone_giants[group, column], None)
+        else:
+            cells = functools.partial(self._large, group, column)
+            cell = unpacked.cell(self._source, group, column, row, limits.file_size, cells)
+        try:
+            limits.check("file_size", cell.size, f"the cell of column {column!r} in row {number}")
+        except SampleError as error:
+            error.url = shown(self._entry.url)
+            raise
+        return cell.array[0].as_py()
 
     def _small(self, column: str) -> Any:
         with self._lock:
             if column not in self._small_columns:
-                with self._storage.briefly() as storage, self._reading(storage) as file:
-                    groups = [file.metadata.row_group(n) for n in range(file.num_row_groups)]
-                    check_size(storage, self._entry, _size(column, groups), f"column {column!r}")
-                    self._small_columns[column] = file.read([column], use_threads=False)[column]
+                self._small_columns[column] = pa.chunked_array(list(self._pieces(column)))
             return self._small_columns[column]
 
-    def _batches(self, group: int, column: str) -> Iterator[Any]:
+    def _pieces(self, column: str) -> Iterator[Any]:
+        """Yield a small column, as long as it fits `manifest_size`."""
         with self._storage.briefly() as storage, self._reading(storage) as file:
-            for batch in file.iter_batches(_ROWS_AT_ONCE, [group], [column], use_threads=False):
-                yield batch.select([column])
+            groups = [file.metadata.row_group(n) for n in range(file.num_row_groups)]
+            check_size(
+                storage, self._entry, columns.stored_size(column, groups), f"column {column!r}"
+            )
+            size, limit = 0, storage.access.limits.manifest_size
+            for group in range(len(groups)):
+                for piece in columns.in_pieces(file, group, column, limit, _SMALL_CELLS_AT_ONCE):
+                    size += piece.nbytes
+                    check_size(storage, self._entry, size, f"column {column!r}")
+                    yield piece
+
+    def _large(self, group: int, column: str) -> Iterator[Cell]:
+        """Yield a row group's cells. Only what repeats add counts towards `manifest_size`."""
+        with self._storage.briefly() as storage, self._reading(storage) as file:
+            limit = storage.access.limits.file_size
+            kind = columns.unshared(file.schema_arrow.field(column).type)
+            added = -columns.stored_size(column, [file.metadata.row_group(group)])
+            for array in columns.in_pieces(file, group, column, limit, _LARGE_CELLS_AT_ONCE):
+                for row in range(len(array)):
+                    cell = array.slice(row, 1)
+                    cell = cell if cell.type == kind else cell.cast(kind)
+                    size = columns.size_of(cell)
+                    added += size if size <= limit else 0
+                    check_size(storage, self._entry, added, f"the repetition in column {column!r}")
+                    yield Cell(size, cell if size <= limit else None)
 
     @contextlib.contextmanager
     def _reading(self, storage: Storage) -> Iterator[Any]:
@@ -133,20 +173,6 @@ class _Row(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self._rows._is_large)
-
-
-def _has_bytes(kind: Any) -> bool:
-    inner = (kind.field(number).type for number in range(kind.num_fields))
-    return kind in (pa.binary(), pa.large_binary(), pa.binary_view()) or any(map(_has_bytes, inner))
-
-
-def _size(column: str, groups: list[Any]) -> int:
-    chunks = (group.column(number) for group in groups for number in range(group.num_columns))
-    return sum(
-        chunk.total_uncompressed_size
-        for chunk in chunks
-        if f"{chunk.path_in_schema}.".startswith(f"{column}.")
-    )
 
 
 def _ends(storage: Storage, entry: Entry) -> tuple[bytes, bytes]:

@@ -1,29 +1,25 @@
 """Large Parquet columns, unpacked into the cache folder so that one cell can be read alone.
 
-Each row group of a column is an Arrow file with one record batch for each row. The processes of a
-machine share the files, and one that is missing or cut short is made again.
+Each row group of a column is a `cell_file`. The processes of a machine share the files, and one
+that is missing or damaged is made again.
 
 A source file has one folder, in which the unpacked files' names begin with its version.
 """
 
 import contextlib
-import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import filelock
 
+from mmload.dataset.manifests import cell_file
+from mmload.dataset.manifests.cell_file import FORMAT_VERSION, Cell
 from mmload.dataset.table import digest
-from mmload.errors import StorageError, needing_extra, shown
+from mmload.errors import StorageError, shown
 from mmload.storage.cache_folder import cache_folder
 
-with needing_extra("parquet"):
-    import pyarrow as pa
-
-FORMAT_VERSION = 1
-
-Batches = Callable[[], Iterator[Any]]
+Cells = Callable[[], Iterable[Cell]]
 
 
 class Source(NamedTuple):
@@ -34,22 +30,23 @@ class Source(NamedTuple):
     version: str
 
 
-def cell(source: Source, group: int, column: str, row: int, batches: Batches) -> Any:
-    """Return the cell in a row of a row group, which `batches` yields if it must be unpacked."""
+def cell(source: Source, group: int, column: str, row: int, limit: int, cells: Cells) -> Cell:
+    """Return the cell in a row of a row group, which `cells` yields if it must be unpacked."""
     folder = cache_folder() / f"parquet-{FORMAT_VERSION}" / source.address
     name = f"{group}-{digest(column)}"
-    path = folder / f"{source.version}-{name}.arrow"
-    with contextlib.suppress(OSError, pa.ArrowException):
-        return _read(path, row)
+    path = folder / f"{source.version}-{name}.cells"
+    with contextlib.suppress(OSError):
+        return cell_file.read(path, path.name, row, limit)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(folder / f"{name}.lock"):
-            with contextlib.suppress(OSError, pa.ArrowException):  # Another may have been first.
-                return _read(path, row)
+            with contextlib.suppress(OSError):  # Another may have been first.
+                return cell_file.read(path, path.name, row, limit)
             draft = folder / f"{name}.draft"
             try:
-                _write(draft, batches())
-                value = _read(draft, row)  # Once it has its name, another process may remove it.
+                cell_file.write(draft, path.name, cells())
+                # Once it has its name, another process may remove it.
+                value = cell_file.read(draft, path.name, row, limit)
                 draft.replace(path)
             finally:
                 draft.unlink(missing_ok=True)
@@ -62,23 +59,9 @@ def cell(source: Source, group: int, column: str, row: int, batches: Batches) ->
     return value
 
 
-def _read(path: Path, row: int) -> Any:
-    # Mapped for one cell only, so that neither open files nor resident pages add up.
-    with pa.memory_map(str(path)) as file:
-        return pa.ipc.open_file(file).get_batch(row)[0][0].as_py()
-
-
-def _write(path: Path, batches: Iterator[Any]) -> None:
-    first = next(batches)
-    with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, first.schema) as writer:
-        for batch in itertools.chain([first], batches):
-            for row in range(len(batch)):
-                writer.write_batch(batch.slice(row, 1))
-
-
 def _remove_other_versions(folder: Path, version: str) -> None:
-    """It needs no lock: a reader keeps what it has mapped, and locks and drafts stay."""
+    """It needs no lock: a reader keeps what it has opened, and locks and drafts stay."""
     with contextlib.suppress(OSError):
-        for path in folder.glob("*.arrow"):
+        for path in folder.glob("*.cells"):
             if not path.name.startswith(version):
                 path.unlink(missing_ok=True)

@@ -1,6 +1,8 @@
 """Parquet."""
 
+import os
 import pickle
+import shutil
 from pathlib import Path
 
 import pyarrow as pa
@@ -50,24 +52,54 @@ def test_a_row_group_is_decoded_once(tmp_path):
 def test_media_that_no_one_asks_for_is_not_unpacked(tmp_path, cache_folder):
     dataset = mmload.Dataset(write(tmp_path / "m.parquet")).filter(lambda row: row["n"] < 3)
     assert load_all(dataset, {"n": mmload.Value()})["n"].tolist() == [0, 1, 2]
-    assert not list(cache_folder.rglob("*.arrow"))
+    assert not list(cache_folder.rglob("*.cells"))
 
 
 def test_an_unpacked_file_that_was_cut_is_made_again(tmp_path, cache_folder):
     dataset = mmload.Dataset(write(tmp_path / "m.parquet"))
     assert dataset[0]["data"]
-    (file,) = cache_folder.rglob("*.arrow")
+    (file,) = cache_folder.rglob("*.cells")
     file.write_bytes(file.read_bytes()[:500])
     assert dataset[19]["data"] == ROWS[19]["data"]
 
 
 def test_an_unpacked_file_of_format_1_still_opens(tmp_path, cache_folder):
-    dataset = mmload.Dataset(path := write(tmp_path / "m.parquet", ROWS[:3]))
+    fixture = Path(__file__).with_name("parquet-1")
+    os.utime(path := shutil.copy(fixture / "m.parquet", tmp_path), (1, 1))
+    dataset = mmload.Dataset(path)
     assert dataset[0]["data"]
-    (file,) = cache_folder.glob("parquet-1/*/*.arrow")
-    file.write_bytes(Path(__file__).with_name("parquet-1.arrow").read_bytes())
-    path.unlink()
+    (file,) = cache_folder.glob("parquet-1/*/*.cells")
+    shutil.copy(fixture / file.name, file)
+    os.unlink(path)
     assert [row["data"] for row in dataset] == [row["data"] for row in ROWS[:3]]
+
+
+def test_the_unpacked_file_of_another_row_group_is_not_believed(tmp_path, cache_folder):
+    dataset = mmload.Dataset(write(tmp_path / "m.parquet"))
+    assert dataset[0]["data"] != dataset[20]["data"]
+    first, second = sorted(cache_folder.rglob("*.cells"))
+    second.replace(first)
+    assert dataset[0]["data"] == ROWS[0]["data"]
+
+
+SHARING = pa.dictionary(pa.int32(), pa.binary())
+
+
+@pytest.mark.parametrize(
+    ("kind", "cell"),
+    [
+        (SHARING, lambda data: data),
+        (pa.binary_view(), lambda data: data),
+        (pa.struct({"bytes": SHARING}), lambda data: {"bytes": data}),
+        (pa.list_(SHARING), lambda data: [data]),
+    ],
+)
+def test_a_cell_is_unpacked_without_its_neighbours(tmp_path, cache_folder, kind, cell):
+    cells = [cell(bytes([n]) * 10_000) for n in range(10)] + [None]
+    pq.write_table(pa.table({"x": pa.array(cells, kind)}), tmp_path / "m.parquet")
+    assert [row["x"] for row in mmload.Dataset(tmp_path / "m.parquet")] == cells
+    (file,) = cache_folder.rglob("*.cells")
+    assert file.stat().st_size < 120_000
 
 
 def test_a_rewritten_file_gives_its_new_rows(tmp_path):
@@ -78,7 +110,7 @@ def test_a_rewritten_file_gives_its_new_rows(tmp_path):
 def test_a_rewritten_file_leaves_no_old_copy(tmp_path, cache_folder):
     assert all(row["data"] for row in mmload.Dataset(write(tmp_path / "m.parquet")))
     assert mmload.Dataset(write(tmp_path / "m.parquet", ROWS[:3]))[0]["data"]
-    assert len(list(cache_folder.rglob("*.arrow"))) == 1
+    assert len(list(cache_folder.rglob("*.cells"))) == 1
 
 
 def test_a_data_set_on_an_old_version_fails_and_spares_the_new_copy(tmp_path):
