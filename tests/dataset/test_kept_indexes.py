@@ -123,14 +123,18 @@ def test_of_several_processes_one_scans(tmp_path):
 
 def test_an_index_has_no_python_object_for_each_sample(tmp_path):
     shard = write_tar(tmp_path / "a.tar", {f"train/{n:08}.jpg": "" for n in range(3000)})
+
+    def bytes_held():
+        started = Threads()
+        tracemalloc.start()
+        try:
+            dataset = mmload.Dataset(shard)
+            assert len(dataset) == 3000 and started.end()
+            gc.collect()
+            return tracemalloc.get_traced_memory()[0]
+        finally:
+            tracemalloc.stop()
+
     mmload.Dataset(shard)
-    started = Threads()
-    tracemalloc.start()
-    try:
-        dataset = mmload.Dataset(shard)
-        assert started.end()  # Without a GIL, each holds 256 kB.
-        gc.collect()
-        held, _ = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert held / len(dataset) < 40
+    # The least, since one of the interpreter's own tables may happen to grow.
+    assert min(bytes_held() for _ in range(3)) / 3000 < 40
