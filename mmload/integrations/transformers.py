@@ -48,6 +48,7 @@ class _MmloadState(transformers.TrainerCallback):
     ) -> None:
         # Accumulation fetches a step's batches ahead. Only here are all fetched ones trained on.
         state.stateful_callbacks[_KEY] = {
+            "version": _FORMAT_VERSION,
             "loader": train_dataloader.state_dict(),
             "pace": _pace(args, train_dataloader),
         }
@@ -59,6 +60,8 @@ class _MmloadState(transformers.TrainerCallback):
             return
         if (saved := state.stateful_callbacks.get(_KEY)) is None:
             raise StateError(f"The checkpoint holds no loader's state. {_WITHOUT_STATE}")
+        if saved.get("version") != _FORMAT_VERSION:
+            raise StateError(f"The checkpoint needs a later mmload. {_WITHOUT_STATE}")
         if saved["pace"] != (pace := _pace(args, train_dataloader)):
             raise StateError(
                 f"The checkpoint was saved with {saved['pace']}, and this run has {pace}. Trainer "
@@ -68,6 +71,7 @@ class _MmloadState(transformers.TrainerCallback):
         train_dataloader.load_state_dict(saved["loader"])
 
 
+_FORMAT_VERSION = 1
 _KEY = _MmloadState.__name__
 _WITHOUT_STATE = "To go on from the start of an epoch, set ignore_data_skip=True."
 

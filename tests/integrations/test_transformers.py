@@ -1,6 +1,7 @@
 """The `Trainer` on one rank: its options, and the checkpoints that it refuses."""
 
 import json
+from pathlib import Path
 
 import pytest
 import torch
@@ -61,11 +62,23 @@ def test_a_checkpoint_of_a_different_run_is_refused(tmp_path, whole, change, mes
         train(tmp_path, resume=True, **change)
 
 
-def test_a_checkpoint_without_the_state_is_refused(tmp_path, whole):
-    file = tmp_path / "checkpoint-3" / "trainer_state.json"
+def put_in_checkpoint(folder, saved):
+    file = folder / "checkpoint-3" / "trainer_state.json"
     state = json.loads(file.read_text())
     del state["stateful_callbacks"]["_MmloadState"]
+    state["stateful_callbacks"] |= saved
     file.write_text(json.dumps(state))
+
+
+def test_a_checkpoint_of_version_1_resumes(tmp_path, whole):
+    saved = Path(__file__).with_name("trainer-state-1.json").read_text()
+    put_in_checkpoint(tmp_path, json.loads(saved))
+    assert train(tmp_path, resume=True) == whole[3:]
+
+
+@pytest.mark.parametrize("saved", [{}, {"_MmloadState": {"version": 2}}], ids=["none", "later"])
+def test_a_checkpoint_without_a_known_state_is_refused(tmp_path, whole, saved):
+    put_in_checkpoint(tmp_path, saved)
     with pytest.raises(mmload.StateError, match="ignore_data_skip=True"):
         train(tmp_path, resume=True)
 
