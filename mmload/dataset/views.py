@@ -3,9 +3,12 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from mmload.dataset.arrays import Integers
+from mmload.dataset.digests import digest
 from mmload.dataset.sample import Sample
-from mmload.dataset.table import Record, Table, digest, find_part
+from mmload.dataset.table import Record, Table, find_part
 from mmload.errors import naming_sample
 from mmload.pipeline.meters import turn_to
 from mmload.storage.merging import Location
@@ -28,7 +31,9 @@ class Selection(Table):
         return self._table.record(self._numbers.item(number))
 
     def prepare(self, numbers: Iterable[int], storage: Storage) -> None:
-        self._table.prepare(map(self._numbers.item, numbers), storage)
+        positions = self._numbers[list(numbers)].astype(np.int64)
+        samples, _ = self._table.sequence(lambda size: 1).at(positions, 0, None)
+        self._table.prepare(samples.tolist(), storage)
 
     def fingerprint(self) -> str:
         return digest("selection", self._table.fingerprint(), self._numbers.astype("<u8").tobytes())

@@ -82,6 +82,18 @@ def test_a_split_stays_split_under_filter_and_map():
     assert keys_of(part.filter(lambda _: True)) == keys_of(part.map(dict)) == keys_of(part)
 
 
+def test_a_selection_has_the_members_prepare_the_samples_that_it_reads(monkeypatch):
+    members, prepared = [rows(4, "a"), rows(4, "b")], []
+    for member in members:
+
+        def prepare(numbers, _, member=member):
+            prepared.extend(member[number].key for number in numbers)
+
+        monkeypatch.setattr(member._table, "prepare", prepare)
+    chosen = mmload.mix(members).select([1, 2, 3])
+    assert sorted(load_all(chosen, {"key": mmload.Key()}, threads=0)["key"]) == sorted(prepared)
+
+
 def test_a_mix_can_be_pickled():
     mixed = mmload.mix([rows(5, "a"), rows(2, "b")], weights=[1, 1])
     assert Job(pickle.loads(pickle.dumps(mixed))).rows == Job(mixed).rows
