@@ -11,6 +11,7 @@ import humanfriendly
 
 T = TypeVar("T")
 
+# humanfriendly reads only a unit's first letter, and would take "8 pages" for 8 PB.
 _SIZE = re.compile(r"(?ai)\s*\d+(\.\d+)?\s*([kmgtp](i?b)?|b|(kilo|mega|giga|tera)?bytes?)?\s*")
 
 
@@ -56,9 +57,9 @@ def size(name: str, value: object) -> int:
     """Check a number of bytes, or text such as `"8GB"` or `"512 MiB"`."""
     if not isinstance(value, str):
         return int(number(name, value, most=2**63))
-    if not _SIZE.fullmatch(value):  # humanfriendly reads only a unit's first letter.
+    if not _SIZE.fullmatch(text := value.replace("_", "")):
         raise ValueError(f"{name}={value!r} is not a size such as '8GB' or 8_000_000.")
-    return int(humanfriendly.parse_size(value))
+    return int(humanfriendly.parse_size(text))
 
 
 def encoding(name: str, value: str | None) -> str | None:

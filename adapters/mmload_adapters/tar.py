@@ -72,7 +72,6 @@ class _Earlier:
     """The members that a hard link may name. Links are rare, so objects are made only for one."""
 
     def __init__(self) -> None:
-        # A StringIO would keep each name as an object.
         self._names, self._numbers = io.BytesIO(), array.array("q")
         self._places: dict[bytes, tuple[int, int]] = {}
 

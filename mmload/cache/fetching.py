@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Sequence
 
 from mmload.cache.counts import Counts
 from mmload.cache.disk import Disk
-from mmload.cache.names import Names, digest
+from mmload.cache.names import Names, hashed
 from mmload.pipeline.scheduler import call_on
 from mmload.storage.merging import Location
 from mmload.storage.storage import Fetched, Storage
@@ -53,7 +53,7 @@ class DiskFetcher:
         workers = self._storage.scheduler.workers("cache", _THREADS)
         name = self._names.of(file)
         for held in itertools.count():
-            key = digest((name, "block", held))
+            key = hashed((name, "block", held))
             if (block := (await call_on(workers, self._disk.get, [key])).get(key)) is None:
                 break
             self._counts.add(1, 0)
@@ -64,14 +64,14 @@ class DiskFetcher:
             async for number, block in blocks:
                 if number >= held:
                     self._counts.add(0, 1)
-                    items = {digest((name, "block", number)): block}
+                    items = {hashed((name, "block", number)): block}
                     await call_on(workers, self._disk.put, items, self._horizon, math.inf)
                     yield block
 
     def _look_up(self, locations: Sequence[Location]) -> tuple[dict[Location, bytes], Fetched]:
         # A range of a shard with no version could be matched with another version's index.
         keys = {
-            location: digest(self._names.of(location))
+            location: hashed(self._names.of(location))
             for location in locations
             if location.version is not None or location.stop is None
         }

@@ -31,6 +31,6 @@ class Names:
         return endpoint, unsigned(url) if "?" in url or "@" in url else url, version, start, stop
 
 
-def digest(value: object) -> bytes:
+def hashed(value: object) -> bytes:
     """Return 16 bytes for text, numbers and tuples of them, the same in every process."""
     return hashlib.sha256(ascii(value).encode()).digest()[:16]

@@ -14,7 +14,7 @@ from mmload.dataset.table import Record
 from mmload.fields.base import BaseField
 from mmload.fields.plain import Bytes
 from mmload.fields.selection import Part
-from mmload.loader.one_sample import load_one, read_parts
+from mmload.loader.unbatched import load_one, read_parts
 from mmload.order.permutation import permute
 from mmload.order.seeds import derive
 from mmload.pipeline.machine import usable_cores

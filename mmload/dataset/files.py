@@ -7,7 +7,8 @@ from typing import Any
 from mmload.dataset import names
 from mmload.dataset.arrays import Strings, compact
 from mmload.dataset.class_folders import LooseFiles
-from mmload.dataset.table import FolderLabel, Record, Table, digest
+from mmload.dataset.digests import digest
+from mmload.dataset.table import FolderLabel, Record, Table
 from mmload.errors import listed
 from mmload.storage import urls
 from mmload.storage.merging import Location

@@ -2,7 +2,7 @@
 
 import urllib.parse
 
-from mmload.dataset.table import digest
+from mmload.dataset.digests import digest
 from mmload.storage import urls
 from mmload.storage.servers import server_of
 from mmload.storage.signatures import unsigned

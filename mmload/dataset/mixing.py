@@ -10,8 +10,9 @@ import numpy as np
 
 from mmload import options
 from mmload.dataset.dataset import Dataset
+from mmload.dataset.digests import digest
 from mmload.dataset.sample import Sample
-from mmload.dataset.table import FolderLabel, Record, Table, digest
+from mmload.dataset.table import FolderLabel, Record, Table
 from mmload.errors import DatasetError
 from mmload.order import sequence as order
 from mmload.plugin.registry import Registry
@@ -58,9 +59,9 @@ class _Mix(Dataset):
         members, weights, length = self._arguments
         return _Mix([member.filter(predicate) for member in members], weights, length)
 
-    def map(self, function: Callable[[Any], Mapping[str, Any]]) -> "_Mix":
+    def map(self, fn: Callable[[Any], Mapping[str, Any]]) -> "_Mix":
         members, weights, length = self._arguments
-        return _Mix([member.map(function) for member in members], weights, length)
+        return _Mix([member.map(fn) for member in members], weights, length)
 
     def _with(self, table: Table) -> Any:
         """A selection is a plain data set, or its `filter` and `map` would undo it."""

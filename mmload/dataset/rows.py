@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mmload.dataset.cells import Cell
-from mmload.dataset.table import Record, Table, digest, find_part
+from mmload.dataset.digests import digest
+from mmload.dataset.table import Record, Table, find_part
 from mmload.errors import DatasetError, listed, shown
 from mmload.storage import urls
 

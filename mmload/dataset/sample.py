@@ -24,10 +24,10 @@ class Sample(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         if name not in self:
             raise KeyError(f"sample {self.key!r} has no part {name!r} (it has: {listed(self)})")
-        part = self._parts[find_part(self._parts, name) or name]
-        if not isinstance(part, Location):
-            return str(part) if isinstance(part, Cell) else part
         with naming_sample(self.key):
+            part = self._parts[find_part(self._parts, name) or name]
+            if not isinstance(part, Location):
+                return str(part) if isinstance(part, Cell) else part
             limits = (part.access or self._storage.access).limits
             limits.check("file_size", (part.stop or 0) - part.start, "the member")
             return self._storage.read_now(part)

@@ -13,8 +13,8 @@ import numpy as np
 
 from mmload.dataset import names
 from mmload.dataset.arrays import Integers, Strings, narrowed
+from mmload.dataset.digests import digest
 from mmload.dataset.identity import plain_path
-from mmload.dataset.table import digest
 from mmload.plugin.container import Member
 from mmload.storage import urls
 

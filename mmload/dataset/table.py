@@ -1,7 +1,6 @@
 """What every kind of source has in common."""
 
 import abc
-import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -67,16 +66,6 @@ class Table(abc.ABC):
         It covers names and counts, never locations or times, so a copy elsewhere has the same one.
         Saved states hold it: a change to what goes into it makes them all unusable.
         """
-
-
-def digest(*pieces: object) -> str:
-    """Return 16 hex digits for some bytes, strings, integers and lists of integers."""
-    result = hashlib.sha256()
-    for piece in pieces:
-        data = piece if isinstance(piece, bytes) else str(piece).encode("utf-8", "surrogatepass")
-        result.update(len(data).to_bytes(8, "little"))
-        result.update(data)
-    return result.hexdigest()[:16]
 
 
 class FolderLabel(int):

@@ -16,7 +16,6 @@ from mmload.plugin.registry import Registry
 
 ABSENT: Any = object()
 
-_UNPROBED = MediaInfo()
 _FROM_EXTRAS = ("av", "soundfile")  # The "audio" and "video" decoders import these at first use.
 
 
@@ -72,7 +71,7 @@ def _willing_decoders(
     for decoder in registry.decoders_for(modality, extension_of(name), data):
         if decoder.name == "json":  # The built-in one, which would recurse as deeply.
             check_nesting(data, limits, "the JSON")
-        info = attempt(decoder.name, part, decoder.probe, data) if decoder.probe else _UNPROBED
+        info = attempt(decoder.name, part, decoder.probe, data) if decoder.probe else MediaInfo()
         if isinstance(info, MediaInfo):
             yield decoder, data, info
         elif info is not None:

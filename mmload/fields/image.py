@@ -1,7 +1,5 @@
 """The `Image` field."""
 
-import io
-import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -18,14 +16,12 @@ from mmload.fields.base import BaseField, Context, Transform
 from mmload.fields.decoded import Decoded
 from mmload.fields.decoding import Decoding, attempt
 from mmload.fields.geometry import Crop, Geometry, Size, View
+from mmload.fields.pil_images import as_file
 from mmload.fields.selection import Part
 from mmload.fields.stacking import Layout, NDArray, as_list, as_tensor, stack
 from mmload.order.seeds import Draws
 from mmload.plugin.decoder import MediaInfo, Request
 from mmload.plugin.limits import Limits
-
-_ORIENTATION_TAG = 0x0112
-_LOADING = threading.Lock()  # Rows may share a PIL image that has yet to read its file.
 
 
 class _Plan(NamedTuple):
@@ -142,12 +138,12 @@ class Image(BaseField):
             return _Plan(part.name, part.content.copy, (0, 0), None, limits)
         if isinstance(part.content, PIL.Image.Image):
             self._check_size(part.content.height, part.content.width)
-            file = attempt("pillow", part, _as_file, part.content)
+            file = attempt("pillow", part, as_file, part.content)
             part = part._replace(content=file, extension="tiff")
         decoding = self._decoding(part, context)
         info, reduction = decoding.request.info, decoding.request.reduction
         size = info.height // reduction, info.width // reduction
-        view = self._geometry.view(*size, Draws(context.seed)) if all(size) else None
+        view = self._view(*size, context, limits) if all(size) else None
         return _Plan(part.name, decoding.result, size, view, limits, part.cache_key)
 
     def _decoding(self, part: Part, context: Context) -> Decoding:
@@ -156,14 +152,20 @@ class Image(BaseField):
         limits.check("decoded_size", 3 * info.height * info.width, "the picture")
         return decoding
 
+    def _view(self, height: int, width: int, context: Context, limits: Limits) -> View:
+        """Draw the view. Sides are resized one at a time, which makes a thin strip costly."""
+        view = self._geometry.view(height, width, Draws(context.seed))
+        most = 3 * max(height, view.window.height) * max(width, view.window.width)
+        limits.check("decoded_size", most, "the resized picture")
+        return view
+
     def _load(self, plan: _Plan | _Held, context: Context) -> NDArray:
         if isinstance(plan, _Held):
             return self._load_held(plan, context)
         pixels = self._in_mode(np.asarray(plan.decode()), plan.name)
         view = plan.view
         if view is None or pixels.shape[:2] != plan.size:
-            view = self._geometry.view(pixels.shape[0], pixels.shape[1], Draws(context.seed))
-        plan.limits.check("decoded_size", resizing.most_bytes(view), "the resized picture")
+            view = self._view(pixels.shape[0], pixels.shape[1], context, plan.limits)
         if plan.cache_key is None:
             return resizing.render(pixels, view, self._interpolation, self._fill).transpose(2, 0, 1)
         if not self._geometry.crops_at_random:
@@ -259,18 +261,3 @@ class Image(BaseField):
             shape = (len(values), colour.CHANNELS[self._mode], *size)
             return torch.zeros(shape, dtype=self._normalizer.dtype)
         return stack(values) if size or self._transform else as_list(values)
-
-
-def _as_file(image: PIL.Image.Image) -> bytes:
-    """Store a row's PIL image without loss, so that it gets the same treatment as any file."""
-    with _LOADING:
-        image.load()
-        orientation = image.getexif().get(_ORIENTATION_TAG, 1)
-    image, exif, file = image.copy(), PIL.Image.Exif(), io.BytesIO()
-    exif[_ORIENTATION_TAG] = orientation
-    if "transparency" in image.info:  # Of the two, only PNG keeps it, and only TIFF has CMYK.
-        image.save(file, "PNG", compress_level=0, exif=exif)
-    else:
-        image = image.convert("RGB") if image.mode in ("YCbCr", "HSV") else image
-        image.save(file, "TIFF", compression="raw", exif=exif)
-    return file.getvalue()

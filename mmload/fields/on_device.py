@@ -20,7 +20,7 @@ from mmload.fields.pending_images import Jpeg, PendingImages, suits_nvjpeg
 from mmload.fields.selection import Part
 from mmload.fields.stacking import NDArray, stack
 from mmload.fields.video.field import Video
-from mmload.order.seeds import Draws, derive
+from mmload.order.seeds import derive
 from mmload.plugin.registry import Registry
 
 # Takes a column that has reached the device, and an optional field's `present`.
@@ -101,7 +101,7 @@ class _PlanOnly(Image):
                 orientation = info.orientation if self._exif else 1
                 size = (info.height, info.width)
                 height, width = size[::-1] if orientation >= 5 else size
-                view = self._geometry.view(height, width, Draws(context.seed))
+                view = self._view(height, width, context, decoding.request.limits)
                 if info.orientation != 1:  # Hidden from TorchCodec, since we do the turning.
                     data = data.replace(b"Exif\0\0", b"Skip\0\0", 1)
                 return Jpeg(data, *size, orientation, view, context.seed)

@@ -50,12 +50,6 @@ def render(pixels: NDArray, view: View, interpolation: Interpolation, fill: int)
     return flipped(pixels) if view.flip else pixels
 
 
-def most_bytes(view: View) -> int:
-    """Bound what `render` holds. It resizes one side at a time, which a thin strip makes costly."""
-    crop, window = view.crop, view.window
-    return 3 * max(crop.height, window.height) * max(crop.width, window.width)
-
-
 def flipped(pixels: NDArray) -> NDArray:
     """Mirror pixels. torch reverses three-byte ones seven times as fast as NumPy."""
     return _as_hwc(_as_nchw(pixels).flip(3)) if pixels.shape[2] > 1 else pixels[:, ::-1]

@@ -1,7 +1,6 @@
 """The stages that make a batch of a draft: read, decode and collate. They may run in a helper."""
 
 import itertools
-import threading
 from collections.abc import Iterable, Iterator
 from typing import Protocol
 
@@ -21,7 +20,10 @@ _LARGEST_CHUNK = 32
 
 
 class Supplier(Protocol):
-    """What an assembly needs of the loop's `Supply`."""
+    """What an assembly needs of the run's `Supply`."""
+
+    @property
+    def is_cancelled(self) -> bool: ...
 
     def stand_ins(self, pick: Pick) -> Iterator[tuple[Row, Fetched]]: ...
 
@@ -29,12 +31,11 @@ class Supplier(Protocol):
 
 
 class Assembly:
-    """The work of one loop. Any thread may call a stage, each with its own chunk or batch."""
+    """The work of one run. Any thread may call a stage, each with its own chunk or batch."""
 
     def __init__(
         self, recipe: Recipe, supplier: Supplier, storage: Storage, buffers: Buffers
     ) -> None:
-        self.cancelled = threading.Event()
         self._recipe = recipe
         self._supplier = supplier
         self._storage = storage
@@ -136,7 +137,7 @@ class Assembly:
         raise giving_up(failed.error, "No good sample was found to take its place.")
 
     def _turn_to(self, row: Row) -> None:
-        if self.cancelled.is_set() or self._storage.scheduler.closed:
+        if self._supplier.is_cancelled or self._storage.scheduler.closed:
             raise Error("The loader is closed.")
         turn_to(row.key)
 

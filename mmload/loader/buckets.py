@@ -3,7 +3,6 @@
 import contextlib
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -11,16 +10,14 @@ import numpy.typing as npt
 from mmload import options
 from mmload.dataset.dataset import Dataset
 from mmload.dataset.sample import Sample
-from mmload.dataset.table import Record
-from mmload.errors import DatasetError, SampleError, naming_sample
-from mmload.fields.base import Context
+from mmload.errors import DatasetError, naming_sample
 from mmload.fields.plain import Value
-from mmload.loader.rows import filled
 from mmload.loader.sampling import Sampled
+from mmload.loader.unbatched import load_rows
+from mmload.loader.work import Row
 from mmload.order.permutation import permute
 from mmload.order.seeds import derive, number_of
 from mmload.pipeline.meters import turn_to
-from mmload.storage.merging import Location
 from mmload.storage.storage import Storage
 
 Lengths = npt.NDArray[np.float64]
@@ -124,7 +121,7 @@ class BoundBuckets:
     ) -> list[float]:
         records = [self._dataset._table.sample(number) for number in block]
         if isinstance(source, str):
-            return _read_values(Value(source), records, storage)
+            return list(map(_length_of, load_rows(records, {"length": Value(source)}, storage)))
         lengths = []
         for record in records:
             turn_to(record.key)
@@ -133,27 +130,9 @@ class BoundBuckets:
         return lengths
 
 
-def _read_values(field: Value, records: list[Record], storage: Storage) -> list[float]:
-    """Read a number from each record, fetching the files of all of them together."""
-    assert field._selector
-    try:
-        chosen = []
-        for record in records:
-            chosen.append(field._selector.select("length", record, storage.registry) or [])
-        contents = (part.content for parts in chosen for part in parts)
-        fetched = storage.fetch_now([each for each in contents if isinstance(each, Location)])
-        lengths = []
-        for record, parts in zip(records, chosen, strict=True):
-            turn_to(record.key)
-            context = Context("length", record.key, True, 0, storage.registry, {}, {})
-            plans = field._plans([filled(part, fetched) for part in parts], context)
-            lengths.append(_as_number(field._value(plans, None)))
-    except SampleError as error:
-        raise DatasetError(f"Buckets needs a length for sample {record.key!r}: {error}") from error
-    return lengths
-
-
-def _as_number(value: Any) -> float:
+def _length_of(row: Row) -> float:
+    if error := row.error:
+        raise DatasetError(f"Buckets needs a length for sample {row.key!r}: {error}") from error
     with contextlib.suppress(TypeError, ValueError):
-        return float(value)
+        return float(row.values["length"])
     return math.nan

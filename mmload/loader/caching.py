@@ -6,7 +6,7 @@ from collections.abc import Sequence, Sized
 from mmload.cache.cache import Cache
 from mmload.cache.counts import Counts
 from mmload.cache.fetching import CachedStorage, DiskFetcher
-from mmload.cache.names import Names, digest
+from mmload.cache.names import Names, hashed
 from mmload.loader.feed import Feed
 from mmload.loader.recall import Recall
 from mmload.loader.recipe import Recipe
@@ -91,4 +91,4 @@ class Caching:
                 first = self._feed.record(0)
                 files = (each for each in first.parts.values() if isinstance(each, Location))
                 about = [first.key, *map(self._names.of, (Location(first.root), *files))]
-        return digest((self._length, about)).hex()
+        return hashed((self._length, about)).hex()

@@ -42,7 +42,7 @@ def assemble(
     drafts: Iterable[Draft],
     parent: Parent,
 ) -> Generator[tuple[Delivery, _Report], None, None]:
-    """Be a helper's work for one loop, once the first four arguments are bound."""
+    """Be a helper's work for one run, once the first four arguments are bound."""
     machine.release_now_and_then()
     # Each loop has its own threads: an unfinished one keeps a thread waiting for its next job.
     scheduler = Scheduler(use_one_torch_thread)
@@ -78,6 +78,7 @@ def _reports(meters: Meters, spans: deque[Span]) -> Iterator[_Report]:
 class _AskingSupplier:
     parent: Parent
     keeps_decoded: bool
+    is_cancelled = False  # A helper stops its scheduler instead.
 
     def stand_ins(self, pick: Pick) -> Iterator[tuple[Row, Fetched]]:
         while candidate := self.parent.ask(pick):
@@ -91,7 +92,7 @@ class _AskingSupplier:
 
 
 class Delegation:
-    """One loop's use of the helpers. Its stage takes the place of an assembly's."""
+    """One run's use of the helpers. Its stage takes the place of an assembly's."""
 
     def __init__(self, crew: Crew, work: bytes, supply: Supply, meters: Meters) -> None:
         self._helpers = len(crew)

@@ -80,8 +80,8 @@ class Feed(abc.ABC):
         """Return the samples that `drop_last` cuts, if the epoch ends here with no step."""
         return 0
 
-    def with_head_start(
+    def windows_ahead(
         self, place: Place, start: Callable[[list[Step]], None]
     ) -> Iterator[list[Step]]:
-        """Yield `windows`, and then may pass the next epoch's first to `start`, to be fetched."""
+        """Yield `windows` to a run that works ahead. `start` may get the next epoch's first."""
         return self.windows(place)

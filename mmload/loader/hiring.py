@@ -3,12 +3,15 @@
 import contextlib
 import logging
 from collections.abc import Iterator
+from functools import partial
 
 from mmload.errors import Error
 from mmload.helpers.crew import Crew
 from mmload.helpers.messages import sendable
 from mmload.helpers.shared import Pinner
-from mmload.loader.delegating import Delegation
+from mmload.loader.caching import Caching
+from mmload.loader.delegating import Delegation, assemble
+from mmload.loader.feed import Batching
 from mmload.loader.recipe import Recipe
 from mmload.loader.solo import SOLO
 from mmload.loader.staffing import Staffing
@@ -36,19 +39,20 @@ class Hiring:
         staffing: Staffing,
         recipe: Recipe,
         storage: Storage,
+        caching: Caching,
+        batching: Batching,
         meters: Meters,
-        work: object,
     ) -> None:
-        """`work` is pickled for each run, so that helpers see changes made between loops."""
         self.staffing = staffing
         self.pinner: Pinner | None = None
         self._recipe = recipe
         self._storage = storage
         self._meters = meters
-        self._work = work
-        self._pickled = b""
+        keeps_decoded = caching.memory is not None
+        self._work = partial(assemble, recipe, staffing, keeps_decoded, batching.stall_warning)
+        self._pickled = b""  # Anew for each run, so that helpers see changes made between loops.
 
-    def has_helpers(self) -> bool:
+    def try_to_hire(self) -> bool:
         """Tell whether helpers can take the next run. Optional ones start once that pays."""
         is_optional = self.staffing.is_optional
         try:
@@ -65,7 +69,7 @@ class Hiring:
 
     @contextlib.contextmanager
     def stages(self, supply: Supply) -> Iterator[list[Stage]]:
-        """Give what takes the place of an assembly's stages for one run, after `has_helpers`."""
+        """Give what takes the place of an assembly's stages for one run, after `try_to_hire`."""
         crew = self._crew()
         try:
             with contextlib.closing(Delegation(crew, self._pickled, supply, self._meters)) as run:

@@ -67,7 +67,7 @@ class IndexedFeed(Feed):
     def dropped_at(self, place: Place) -> int:
         return self._plan().dropped_at(place)
 
-    def with_head_start(
+    def windows_ahead(
         self, place: Place, start: Callable[[list[Step]], None]
     ) -> Iterator[list[Step]]:
         for window in self.windows(place):

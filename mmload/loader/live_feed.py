@@ -69,7 +69,7 @@ class LiveFeed(StreamFeed):
         """Pull from the feed in the caller."""
         return self._windows(place, self._begin_loop(), [*self._recent], None)
 
-    def with_head_start(
+    def windows_ahead(
         self, place: Place, start: Callable[[list[Step]], None]
     ) -> Iterator[list[Step]]:
         """Pull from the feed on a thread of its own, where it may stall and hold nothing up."""

@@ -14,7 +14,6 @@ from mmload.device.transfer import Transfer, transfer_to
 from mmload.loader.advice import NO_THREADS, remedy
 from mmload.loader.assembly import Assembly
 from mmload.loader.caching import Caching
-from mmload.loader.delegating import assemble
 from mmload.loader.feed import Batching, Feed
 from mmload.loader.finishing import Finishing
 from mmload.loader.hiring import Hiring
@@ -65,9 +64,7 @@ class Production:
         self._batching = batching
         self._storage = storage
         self._caching = caching
-        recipe, keeps_decoded = finishing.recipe, caching.memory is not None
-        work = functools.partial(assemble, recipe, staffing, keeps_decoded, batching.stall_warning)
-        self._hiring = Hiring(staffing, recipe, storage, self.meters, work)
+        self._hiring = Hiring(staffing, finishing.recipe, storage, caching, batching, self.meters)
         self._threads = Threads(staffing.threads, is_tuned=staffing.is_tuned)
         may_go_solo = staffing.is_tuned and machine.has_gil() and not finishing.decodes
         self._solo = Solo(self.meters, is_allowed=may_go_solo)
@@ -127,7 +124,7 @@ class Production:
         while is_outdated and place.epoch == epoch:
             way, is_outdated = self._best_way(), False
             supply, self._next_supply = self._next_supply, self._new_supply()
-            windows = self._feed.with_head_start(place, self._next_supply.locate_early)
+            windows = self._feed.windows_ahead(place, self._next_supply.locate_early)
             self._solo.begin()
             with contextlib.closing(self._run(way, supply, takewhile(goes_on, windows))) as run:
                 for delivery in run:
@@ -138,7 +135,7 @@ class Production:
                     yield delivery
 
     def _best_way(self) -> _Way:
-        if self._hiring.has_helpers():
+        if self._hiring.try_to_hire():
             return _Way.HELPERS
         return _Way.SOLO if self._solo.is_on else _Way.STAGES
 
@@ -146,7 +143,6 @@ class Production:
         assembly = self._assembly(supply)
         with contextlib.ExitStack() as ending:
             ending.callback(supply.cancel)
-            ending.callback(assembly.cancelled.set)
             match way:
                 case _Way.STAGES:
                     ahead = 1 if self._transfer else _BATCHES_AHEAD
@@ -162,9 +158,8 @@ class Production:
                 count = 1 + self._finishing.decodes
                 finish = self._finisher(supply)
                 stages.append(Map(name="device", function=finish, concurrency=count, buffer=1))
-            yield from Run(
-                stages, self._storage.scheduler, self.meters, self._batching.stall_warning
-            )
+            scheduler, stall_warning = self._storage.scheduler, self._batching.stall_warning
+            yield from Run(stages, scheduler, self.meters, stall_warning)
 
     def _assembly(self, supply: Supply) -> Assembly:
         return Assembly(self._finishing.recipe, supply, self._storage, self._buffers)

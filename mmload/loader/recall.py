@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from mmload.cache.counts import Counts
 from mmload.cache.memory import Memory
-from mmload.cache.names import Names, digest
+from mmload.cache.names import Names, hashed
 from mmload.fields.base import input_name
 from mmload.fields.selection import Part
 from mmload.loader.recipe import Recipe
@@ -93,7 +93,7 @@ class Recall:
         others = [[(p.json_paths, self._identity(p)) for p in row[n] or ()] for n in form.needs]
         if any(identity is None for parts in others for _, identity in parts):
             return None
-        return form.name, part.extension, self._identity(part), digest(others)
+        return form.name, part.extension, self._identity(part), hashed(others)
 
     def _identity(self, part: Part) -> Hashable:
         content = part.content
@@ -112,7 +112,7 @@ def _form(recipe: Recipe, name: str, plugins: list[int]) -> _Form | None:
         return None
     needs = tuple(input_name(name, option) for option in field._inputs())
     if field._follows is None:
-        return _Form(digest((own, plugins)), needs)
+        return _Form(hashed((own, plugins)), needs)
     if (followed := _form(recipe, field._follows, plugins)) is None:
         return None
-    return _Form(digest((own, followed.name)), (*needs, field._follows, *followed.needs))
+    return _Form(hashed((own, followed.name)), (*needs, field._follows, *followed.needs))

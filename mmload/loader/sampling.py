@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmload.dataset.table import digest
+from mmload.dataset.digests import digest
 from mmload.order.dealers import numbered
 from mmload.order.permutation import Indices
 from mmload.order.seeds import derive, number_of

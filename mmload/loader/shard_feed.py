@@ -5,12 +5,12 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from mmload.dataset.digests import digest
 from mmload.dataset.stream.item import Item
-from mmload.dataset.stream.laps import Cursor, Share, reordered
+from mmload.dataset.stream.laps import Cursor, RankShards, reordered
 from mmload.dataset.stream.shards import Shards
 from mmload.dataset.stream.shuffling import Buffer
 from mmload.dataset.stream.stream import Stream
-from mmload.dataset.table import digest
 from mmload.errors import StateError
 from mmload.loader.feed import Batching
 from mmload.loader.stream_feed import StreamFeed
@@ -24,7 +24,7 @@ _SPARES_FROM_EACH = 8
 
 
 class ShardFeed(StreamFeed):
-    """Each rank reads its own `Share` of the shards.
+    """Each rank reads its own share of the shards.
 
     A place's legs count the samples taken since the start of its lap. Without `steps_per_epoch`,
     that lap is the epoch. With it, the lap stays 0 and every batch is full, so the count is the
@@ -37,7 +37,7 @@ class ShardFeed(StreamFeed):
         super().__init__(stream, batching, storage)
         self._shards = shards
         self._repeats = batching.steps_per_epoch is not None
-        self._share: Share | None = None
+        self._share: RankShards | None = None
         self._parked: deque[Cursor] = deque(maxlen=1)  # Where the last epoch stopped.
         self._dropped = 0
 
@@ -122,10 +122,10 @@ class ShardFeed(StreamFeed):
             leg, legs = legs[-1], legs[:-1]
         return place._replace(step=place.step + 1, legs=(*legs, leg._replace(steps=leg.steps + 1)))
 
-    def _current_share(self) -> Share:
+    def _current_share(self) -> RankShards:
         """Return the same share as before if nothing changed, since it may know its size."""
         rank, world_size = self._batching.ranks.now()
-        share = Share(
+        share = RankShards(
             shards=self._shards,
             storage=self._storage,
             keeps=self._keeps,
@@ -138,7 +138,7 @@ class ShardFeed(StreamFeed):
             self._share = share
         return self._share
 
-    def _cursor(self, share: Share, place: Place) -> Cursor:
+    def _cursor(self, share: RankShards, place: Place) -> Cursor:
         parked = self._parked.pop() if self._parked else None
         if parked and parked.leads_to(share, place.lap, _position_of(place)):
             return parked

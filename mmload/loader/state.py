@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from mmload.dataset.table import digest
+from mmload.dataset.digests import digest
 from mmload.errors import StateError
 from mmload.loader.feed import Batching, Feed
 from mmload.order.deal import Leg

@@ -1,7 +1,6 @@
 """The first two stages, locate and fetch. They stay in the loader's own process."""
 
 import os
-import threading
 from collections.abc import Iterable, Iterator
 
 from mmload.errors import Error
@@ -21,7 +20,7 @@ _MOST_BATCHES_LOCATED = 64
 
 
 class Supply:
-    """Finds the rows and the remote bytes of one loop. Any thread may call it."""
+    """Finds the rows and the remote bytes of one run. Any thread may call it."""
 
     def __init__(
         self, recipe: Recipe, feed: Feed, storage: Storage, caching: Caching, batching: Batching
@@ -36,7 +35,7 @@ class Supply:
         fetch = caching.disk.fetch if caching.disk else None
         self._read_ahead = ReadAhead(storage, batching.window_size, fetch)
         self._located_early: list[tuple[int, list[Step], list[Draft]]] = []
-        self._cancelled = threading.Event()
+        self.is_cancelled = False
 
     def stages(self, windows: Iterable[list[Step]]) -> list[Stage]:
         """Return the stages from steps to drafts that hold their remote bytes."""
@@ -60,11 +59,11 @@ class Supply:
                 yield self._storage.scheduler.wait_for(self._fetch(draft)) if draft.claim else draft
 
     def cancel(self) -> None:
-        self._cancelled.set()
+        self.is_cancelled = True
         self._read_ahead.cancel()
 
     def locate_early(self, window: list[Step]) -> None:
-        """Start on the reads of the window that this loop is expected to begin with."""
+        """Start on the reads of the window that this run is expected to begin with."""
         if not self._caching.is_on:  # This epoch's last reads may yet bring a cache those bytes.
             self._located_early.append((os.getpid(), window, self._locate(window)))
 
@@ -102,7 +101,7 @@ class Supply:
             memory.offer(decoded, fetched)
 
     def _draft(self, step: Step) -> Draft:
-        if self._cancelled.is_set() or self._storage.scheduler.closed:
+        if self.is_cancelled or self._storage.scheduler.closed:
             raise Error("The loader is closed.")
         return Draft(step, [self._locator.row(pick) for pick in step.picks])
 

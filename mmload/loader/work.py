@@ -13,7 +13,7 @@ from mmload.fields.stacking import Layout, NDArray
 from mmload.order.plan import Pick, Step
 from mmload.storage.merging import Location
 from mmload.storage.read_ahead import Claim
-from mmload.storage.storage import Fetched
+from mmload.storage.storage import Fetched, size_of
 
 
 @dataclasses.dataclass(slots=True)
@@ -152,7 +152,3 @@ def samples_in(work: Any) -> int:
         case Step():
             return len(work.picks)
     return sum(map(samples_in, work))
-
-
-def size_of(fetched: Fetched) -> int:
-    return sum(len(data) for data in fetched.values() if isinstance(data, bytes))

@@ -38,7 +38,8 @@ def _sendable(module: types.ModuleType) -> object:
     """A module goes by name. One that another process cannot import goes as its hooks' code."""
     name = module.__name__
     if name != "__main__" and sys.modules.get(name) is module:
-        if any(finder.find_spec(name.partition(".")[0], None) for finder in sys.meta_path):
+        finders = (finder for finder in sys.meta_path if hasattr(finder, "find_spec"))
+        if any(finder.find_spec(name.partition(".")[0], None) for finder in finders):
             return _Import(name)
         import cloudpickle
 

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from mmload.storage.merging import Location, merge, shared_out
 from mmload.storage.remote import REQUESTS_AT_ONCE
-from mmload.storage.storage import Fetched, Storage
+from mmload.storage.storage import Fetched, Storage, size_of
 
 # More than this in flight would only share the bandwidth with the reads that are needed first.
 _BYTES_IN_FLIGHT = 2**26
@@ -85,7 +85,7 @@ class ReadAhead:
                 await asyncio.wait([task])  # Unlike awaiting it, this does not pass a cancel on.
             if error := task.result():
                 raise error
-        self._held -= (size := _size(claim.fetched))
+        self._held -= (size := size_of(claim.fetched))
         self._budget = min(self._most, self._budget + int(_BUDGET_GROWTH * size))
         self._start_more()
         return claim.fetched
@@ -133,14 +133,10 @@ class ReadAhead:
             fetched[location] = part = parts[location]
             self._held += len(part) if isinstance(part, bytes) else 0
         deliveries.clear()
-        self._last_size = _size(parts) or self._last_size
+        self._last_size = size_of(parts) or self._last_size
         return None
 
     def _finished(self, task: asyncio.Task[Exception | None]) -> None:
         del self._in_flight[task]
         if not self._storage.scheduler.closed:
             self._start_more()
-
-
-def _size(fetched: Fetched) -> int:
-    return sum(len(data) for data in fetched.values() if isinstance(data, bytes))

@@ -179,6 +179,10 @@ class Storage:
         return self.scheduler.resource((scheme, access), connect)
 
 
+def size_of(fetched: Fetched) -> int:
+    return sum(len(data) for data in fetched.values() if isinstance(data, bytes))
+
+
 def _read_local(adapter: Adapter, read: Location) -> bytes | SampleError:
     try:
         data = adapter.read_blocking(read.url, read.start, read.stop, read.version)

@@ -10,6 +10,9 @@ if TYPE_CHECKING:
     from av.container import InputContainer
     from av.stream import Stream
 
+_VIDEOS = "mp4 m4v mov 3gp mkv webm avi ts mts m2ts mpg mpeg flv wmv ogv"
+VIDEO_EXTENSIONS = tuple(_VIDEOS.split())
+
 # A playlist is not among these, and with no protocol allowed no format can open another file.
 _FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,wav,w64,aiff,au,caf,flac,mp3,aac"
 _SAFE = {"format_whitelist": _FORMATS, "protocol_whitelist": "none"}

@@ -241,7 +241,7 @@ def test_auto_moves_to_helpers_in_mid_epoch_without_a_trace(folder, monkeypatch)
             got.append(batch)
             if len(got) > 3 and os.getpid() not in pids_in(got[-3:]):
                 break
-            time.sleep(0.1)
+            time.sleep(0.04)
     assert os.getpid() in pids_in(got[:1])
     with make_loader(folder, {}, threads=0, **options) as reference:
         assert_same(got, [batch for _, batch in zip(got, reference, strict=False)])

@@ -160,7 +160,13 @@ def test_pillows_own_limit_is_named_and_can_be_lifted(monkeypatch):
 
 @pytest.mark.parametrize(
     ("text", "size"),
-    [("8GB", 8 * 10**9), (" 1.5 kib ", 1536), ("2m", 2 * 10**6), ("7", 7), ("3 Kilobytes", 3000)],
+    [
+        ("8GB", 8 * 10**9),
+        (" 1.5 kib ", 1536),
+        ("2m", 2 * 10**6),
+        ("7_000", 7000),
+        ("3 Kilobytes", 3000),
+    ],
 )
 def test_a_size_as_people_type_it(text, size):
     assert mmload.Limits(file_size=text).file_size == size

@@ -23,14 +23,14 @@ _PLACE = struct.Struct("<QQQI")  # The stream's start and length, the cell's siz
 _ENTRY_SIZE = _PLACE.size + 4  # The place and its checksum.
 
 
-class Cell(NamedTuple):
+class StoredCell(NamedTuple):
     """A cell's size, and an Arrow array of it alone, or `None` if it is over the limit."""
 
     size: int
     array: Any
 
 
-def write(path: Path, name: str, cells: Iterable[Cell]) -> None:
+def write(path: Path, name: str, cells: Iterable[StoredCell]) -> None:
     """Write a file that is only ever read under this `name`."""
     entries = []
     with path.open("wb") as file:
@@ -42,7 +42,7 @@ def write(path: Path, name: str, cells: Iterable[Cell]) -> None:
         file.writelines(reversed(entries))
 
 
-def read(path: Path, name: str, row: int, limit: int) -> Cell:
+def read(path: Path, name: str, row: int, limit: int) -> StoredCell:
     """Raises `OSError` if the cell is missing or damaged, or was left out under a lower limit."""
     with path.open("rb") as file:
         file.seek(-(row + 1) * _ENTRY_SIZE, os.SEEK_END)
@@ -50,10 +50,10 @@ def read(path: Path, name: str, row: int, limit: int) -> Cell:
         if file.read(4) == _checksum(name, row, place):
             start, length, size, checksum = _PLACE.unpack(place)
             if size > limit:
-                return Cell(size, None)
+                return StoredCell(size, None)
             file.seek(start)
             if (stream := file.read(length)) and zlib.crc32(stream) == checksum:
-                return Cell(size, pa.ipc.open_stream(stream).read_next_batch()[0])
+                return StoredCell(size, pa.ipc.open_stream(stream).read_next_batch()[0])
     raise OSError(f"{path.name} does not hold row {row}")
 
 

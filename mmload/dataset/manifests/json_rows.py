@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mmload.dataset.arrays import narrowed
+from mmload.dataset.digests import digest
 from mmload.dataset.manifests.rows import Rows
 from mmload.dataset.manifests.text import malformed
 from mmload.dataset.nesting import check_nesting
-from mmload.dataset.table import digest
 from mmload.errors import DatasetError, SampleError, listed, shown
 from mmload.plugin.limits import Limits
 

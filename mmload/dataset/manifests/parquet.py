@@ -15,12 +15,12 @@ import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from mmload.dataset.digests import digest
 from mmload.dataset.identity import address_of
 from mmload.dataset.manifests import columns, unpacked
-from mmload.dataset.manifests.cell_file import Cell
+from mmload.dataset.manifests.cell_file import StoredCell
 from mmload.dataset.manifests.rows import Rows
 from mmload.dataset.manifests.text import check_size
-from mmload.dataset.table import digest
 from mmload.errors import DatasetError, SampleError, needing_extra, shown
 from mmload.plugin.adapter import Entry
 from mmload.storage.file import open_file
@@ -88,7 +88,7 @@ class ParquetRows(Rows):
         row = number - self._first_rows[group]
         limits = self._storage.access.limits
         if (group, column) in self._lone_giants:
-            cell = Cell(self._lone_giants[group, column], None)
+            cell = StoredCell(self._lone_giants[group, column], None)
         else:
             cells = functools.partial(self._large, group, column)
             cell = unpacked.cell(self._source, group, column, row, limits.file_size, cells)
@@ -119,7 +119,7 @@ class ParquetRows(Rows):
                     check_size(storage, self._entry, size, f"column {column!r}")
                     yield piece
 
-    def _large(self, group: int, column: str) -> Iterator[Cell]:
+    def _large(self, group: int, column: str) -> Iterator[StoredCell]:
         """Yield a row group's cells. Only what repeats add counts towards `manifest_size`."""
         with self._storage.briefly() as storage, self._reading(storage) as file:
             limit = storage.access.limits.file_size
@@ -132,7 +132,7 @@ class ParquetRows(Rows):
                     size = columns.size_of(cell)
                     added += size if size <= limit else 0
                     check_size(storage, self._entry, added, f"the repetition in column {column!r}")
-                    yield Cell(size, cell if size <= limit else None)
+                    yield StoredCell(size, cell if size <= limit else None)
 
     @contextlib.contextmanager
     def _reading(self, storage: Storage) -> Iterator[Any]:

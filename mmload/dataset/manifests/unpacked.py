@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 import filelock
 
+from mmload.dataset.digests import digest
 from mmload.dataset.manifests import cell_file
-from mmload.dataset.manifests.cell_file import FORMAT_VERSION, Cell
-from mmload.dataset.table import digest
+from mmload.dataset.manifests.cell_file import FORMAT_VERSION, StoredCell
 from mmload.errors import StorageError, shown
 from mmload.storage.cache_folder import cache_folder
 
-Cells = Callable[[], Iterable[Cell]]
+Cells = Callable[[], Iterable[StoredCell]]
 
 
 class Source(NamedTuple):
@@ -30,7 +30,7 @@ class Source(NamedTuple):
     version: str
 
 
-def cell(source: Source, group: int, column: str, row: int, limit: int, cells: Cells) -> Cell:
+def cell(source: Source, group: int, column: str, row: int, limit: int, cells: Cells) -> StoredCell:
     """Return the cell in a row of a row group, which `cells` yields if it must be unpacked."""
     folder = cache_folder() / f"parquet-{FORMAT_VERSION}" / source.address
     name = f"{group}-{digest(column)}"

@@ -11,9 +11,9 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
+from mmload.dataset.digests import digest
 from mmload.dataset.names import INDEX_PREFIX
 from mmload.dataset.shard_index import ShardIndex
-from mmload.dataset.table import digest
 from mmload.errors import SampleError
 from mmload.storage import urls
 from mmload.storage.merging import Location

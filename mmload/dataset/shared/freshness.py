@@ -10,11 +10,11 @@ import json
 import logging
 from collections.abc import Sequence
 
+from mmload.dataset.digests import digest
 from mmload.dataset.scanning import Scanner
 from mmload.dataset.shard_index import ShardIndex
 from mmload.dataset.shared.catalogue import Listing
 from mmload.dataset.shared.lookup import Catalogue
-from mmload.dataset.table import digest
 from mmload.errors import listed, shown
 from mmload.plugin.adapter import Entry
 from mmload.storage.cache_folder import cache_folder, write_whole

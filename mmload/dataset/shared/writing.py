@@ -10,6 +10,7 @@ from pathlib import Path
 
 from mmload.dataset import indexing, names
 from mmload.dataset.bad_shards import log_missing_shards
+from mmload.dataset.digests import digest
 from mmload.dataset.discovery import discover
 from mmload.dataset.finding import FoundShards
 from mmload.dataset.identity import plain_path
@@ -17,7 +18,6 @@ from mmload.dataset.scanning import Scanner
 from mmload.dataset.shared import catalogue, freshness, lookup
 from mmload.dataset.shared.catalogue import Listing
 from mmload.dataset.shared.destination import Destination
-from mmload.dataset.table import digest
 from mmload.errors import DatasetError, listed, shown
 from mmload.plugin.adapter import Entry
 from mmload.storage import urls

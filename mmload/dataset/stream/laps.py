@@ -27,7 +27,7 @@ def reordered(shards: Sequence[Entry], seed: int) -> list[Entry]:
 
 
 @dataclasses.dataclass(kw_only=True)
-class Share:
+class RankShards:
     """A rank's samples, which are the same in each lap and no other rank's.
 
     Ranks finish their laps at different steps, so dealing each lap anew would give two of them the
@@ -84,7 +84,7 @@ class Cursor:
         recent: The last of those.
     """
 
-    def __init__(self, share: Share, lap: int, *, repeats: bool) -> None:
+    def __init__(self, share: RankShards, lap: int, *, repeats: bool) -> None:
         """With `repeats`, one lap follows another without end."""
         self.position = 0
         self.recent: deque[Item] = deque(maxlen=RECENT)
@@ -95,7 +95,7 @@ class Cursor:
         self._ahead: deque[Item] = deque()
         self._begin(lap)
 
-    def leads_to(self, share: Share, lap: int, position: int) -> bool:
+    def leads_to(self, share: RankShards, lap: int, position: int) -> bool:
         is_same_way = share is self._share and (lap, os.getpid()) == (self._first_lap, self._pid)
         return is_same_way and self.position <= position
 

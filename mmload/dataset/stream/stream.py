@@ -42,7 +42,7 @@ class Stream:
     """Samples that are read from front to back. Making one finds the shards, and reads none.
 
     It is for compressed shards, servers without Range, sets too large to scan first, and live
-    feeds. Anything else is better off as a `Dataset`, which shuffles fully and resumes at once.
+    feeds. Anything else is better off as a `Dataset`, which shuffles better and resumes at once.
 
     Args:
         source: Shards, plain or compressed (gzip, bzip2, xz, and zstd from Python 3.14), as a path,

@@ -10,9 +10,9 @@ from typing import Protocol
 import mmload
 from mmload_plugins.audio import flac, mp3, pcm, sndfile, track
 from mmload_plugins.audio.samples import Samples
+from mmload_plugins.ffmpeg import VIDEO_EXTENSIONS
 
 _SOUNDS = "wav wave rf64 w64 aif aiff aifc au caf sph flac mp3 mp2 ogg oga opus aac m4a m4b mka wma"
-_VIDEOS = "mp4 m4v mov 3gp mkv webm avi ts mts m2ts mpg mpeg flv wmv ogv"
 
 
 class _Reader(Protocol):
@@ -43,7 +43,7 @@ def mmload_decoders() -> list[mmload.Decoder]:
         mmload.Decoder(
             name="audio",
             modality="audio",
-            extensions=f"{_SOUNDS} {_VIDEOS}".split(),
+            extensions=(*_SOUNDS.split(), *VIDEO_EXTENSIONS),
             probe=probe,
             decode=decode,
         )

@@ -4,9 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import mmload
-
-_COMMON = ("mp4", "m4v", "mov", "mkv", "webm", "avi", "ts", "mts", "m2ts")
-_OTHERS = ("3gp", "mpg", "mpeg", "flv", "wmv", "ogv")
+from mmload_plugins.ffmpeg import VIDEO_EXTENSIONS
 
 
 @mmload.hookimpl
@@ -15,7 +13,7 @@ def mmload_decoders() -> list[mmload.Decoder]:
         mmload.Decoder(
             name="video",
             modality="video",
-            extensions=_COMMON + _OTHERS,
+            extensions=VIDEO_EXTENSIONS,
             probe=_probe,
             decode=_decode,
         )

@@ -1,4 +1,4 @@
-"""Takes a single sample through the loader's steps, in the caller and into no batch."""
+"""Takes a few samples through the loader's steps, in the caller and into no batch."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,7 +9,9 @@ from mmload.fields.selection import Part
 from mmload.loader import rows
 from mmload.loader.locating import Locator
 from mmload.loader.recipe import Recipe
+from mmload.loader.work import Row, locations_of
 from mmload.order.plan import Pick
+from mmload.pipeline.meters import turn_to
 from mmload.storage.merging import Location
 from mmload.storage.storage import Storage
 
@@ -24,6 +26,16 @@ def load_one(
     record: Record, fields: Mapping[str, BaseField], storage: Storage, seed: int
 ) -> dict[str, Any]:
     """Return a sample's values, or raise its `SampleError`."""
+    (row,) = load_rows([record], fields, storage, seed)
+    if row.error:
+        raise rows.first_error([row])
+    return dict(row.values)
+
+
+def load_rows(
+    records: Sequence[Record], fields: Mapping[str, BaseField], storage: Storage, seed: int = 0
+) -> list[Row]:
+    """Return each sample with its values or its error. Their files are fetched together."""
     recipe = Recipe(
         fields=dict(fields),
         registry=storage.registry,
@@ -35,8 +47,8 @@ def load_one(
         keeps_rows=False,
         stand_in_attempts=None,
     )
-    row = Locator(recipe, lambda _: record).row(Pick(sample=0, seed=seed))
-    rows.decode(recipe, {0: row}, storage.fetch_now(row.locations()), {}, lambda _: None)
-    if row.error:
-        raise rows.first_error([row])
-    return dict(row.values)
+    locator = Locator(recipe, records.__getitem__)
+    located = [locator.row(Pick(number, seed)) for number in range(len(records))]
+    fetched = storage.fetch_now(locations_of(located))
+    rows.decode(recipe, dict(enumerate(located)), fetched, {}, lambda row: turn_to(row.key))
+    return located

@@ -1,0 +1,24 @@
+"""PIL images in rows, as a Hugging Face data set may give them."""
+
+import io
+import threading
+
+import PIL.Image
+
+_ORIENTATION_TAG = 0x0112
+_LOADING = threading.Lock()  # Rows may share a PIL image that has yet to read its file.
+
+
+def as_file(image: PIL.Image.Image) -> bytes:
+    """Store a row's PIL image without loss, so that it gets the same treatment as any file."""
+    with _LOADING:
+        image.load()
+        orientation = image.getexif().get(_ORIENTATION_TAG, 1)
+    image, exif, file = image.copy(), PIL.Image.Exif(), io.BytesIO()
+    exif[_ORIENTATION_TAG] = orientation
+    if "transparency" in image.info:  # Of the two, only PNG keeps it, and only TIFF has CMYK.
+        image.save(file, "PNG", compress_level=0, exif=exif)
+    else:
+        image = image.convert("RGB") if image.mode in ("YCbCr", "HSV") else image
+        image.save(file, "TIFF", compression="raw", exif=exif)
+    return file.getvalue()
