@@ -15,7 +15,7 @@ SOLO = "solo"  # The name of its one stage.
 _log = logging.getLogger("mmload")
 
 _WORTH_A_TRY = 1e-3  # Seconds that decoding a sample takes on threads, which wait for each other.
-_SLOWEST = 3e-4  # Seconds for a sample alone. Slower ones have native work or waiting to share.
+_SLOWEST = 2e-4  # Seconds for a sample alone. Slower ones have native work or waiting to share.
 _FIRST_STRETCH, _LONGEST_STRETCH = 0.05, 60.0  # Seconds between looks.
 _FIRST_TRUST, _LONGEST_TRUST = 5.0, 300.0  # Seconds alone, until threads are timed again.
 _FEWEST_SAMPLES = 256
@@ -53,7 +53,7 @@ class Solo:
         self._left -= seconds
         if not is_on and cost < _WORTH_A_TRY and not is_remote:
             _log.debug("Samples are small, so one thread makes whole batches.")
-            self.is_on, self._to_beat = True, min(1.2 * seconds / self._samples, _SLOWEST)
+            self.is_on, self._to_beat = True, min(seconds / self._samples, _SLOWEST)
             self._left = self._trusted_for
         elif is_on and cost > self._to_beat:
             _log.debug("One thread is too slow, so each stage gets its own again.")
