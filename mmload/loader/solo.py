@@ -15,7 +15,8 @@ SOLO = "solo"  # The name of its one stage.
 _log = logging.getLogger("mmload")
 
 _WORTH_A_TRY = 1e-3  # Seconds that decoding a sample takes on threads, which wait for each other.
-_SLOWEST = 2e-4  # Seconds for a sample alone. Slower ones have native work or waiting to share.
+_SLOWEST = 3e-4  # Seconds for a sample alone. Slower ones have native work or waiting to share.
+_WORTH_IT = 0.8  # Of the threads' time for a sample, which is measured as they get going.
 _FIRST_STRETCH, _LONGEST_STRETCH = 0.05, 60.0  # Seconds between looks.
 _FIRST_TRUST, _LONGEST_TRUST = 5.0, 300.0  # Seconds alone, until threads are timed again.
 _FEWEST_SAMPLES = 256
@@ -29,6 +30,7 @@ class Solo:
         self._meters = meters
         self._stretch = _FIRST_STRETCH if is_allowed else math.inf
         self._to_beat = _SLOWEST
+        self._is_slow = False
         self._trusted_for = self._left = _FIRST_TRUST
         self.begin()
 
@@ -51,13 +53,15 @@ class Solo:
             return
         cost = work.took / work.items
         self._left -= seconds
+        # One slow stretch may be a pause of the whole process, as for collecting garbage.
+        was_slow, self._is_slow = self._is_slow, is_on and cost > self._to_beat
         if not is_on and cost < _WORTH_A_TRY and not is_remote:
             _log.debug("Samples are small, so one thread makes whole batches.")
-            self.is_on, self._to_beat = True, min(seconds / self._samples, _SLOWEST)
+            self.is_on, self._to_beat = True, min(_WORTH_IT * seconds / self._samples, _SLOWEST)
             self._left = self._trusted_for
-        elif is_on and cost > self._to_beat:
+        elif was_slow and self._is_slow:
             _log.debug("One thread is too slow, so each stage gets its own again.")
-            self.is_on, self._stretch = False, min(2 * self._stretch, _LONGEST_STRETCH)
+            self.is_on, self._stretch = False, min(4 * self._stretch, _LONGEST_STRETCH)
         elif is_on and self._left < 0:  # Their time may have included a model's warm-up.
             self.is_on, self._trusted_for = False, min(4 * self._trusted_for, _LONGEST_TRUST)
         self.begin()
