@@ -14,6 +14,7 @@ Interpolation = Literal["bilinear", "bicubic", "lanczos", "nearest"]
 
 # Past this many pixels resized for each one kept, as in a long thin strip, resize only the window.
 _MOST_WASTE = 8
+_HUGE = 2**22  # From this size on, NumPy asks for huge pages.
 
 
 def render(pixels: NDArray, view: View, interpolation: Interpolation, fill: int) -> NDArray:
@@ -67,6 +68,8 @@ def _as_nchw(pixels: NDArray) -> torch.Tensor:
     """
     if not pixels.flags.writeable or not pixels.strides[0] > pixels.strides[1] > 0:
         pixels = pixels.copy()
+    elif pixels.nbytes > _HUGE:  # torch would copy a crop too, but with a fault for each page.
+        pixels = np.ascontiguousarray(pixels)
     return torch.from_numpy(pixels.reshape(1, *pixels.shape).transpose(0, 3, 1, 2))
 
 
