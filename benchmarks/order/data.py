@@ -45,7 +45,8 @@ def class_sorted_shards() -> mmload.Dataset:
         mmload_adapters=mmload.hookimpl(lambda: [Zeros]),
         mmload_containers=mmload.hookimpl(lambda: [container]),
     )
-    return mmload.Dataset([f"zeros://b/{n}.shard" for n in range(SHARDS)], plugins=[plugin])
+    shards = [f"zeros://b/{n}.shard" for n in range(SHARDS)]
+    return mmload.Dataset(shards, scan_limit=None, plugins=[plugin])
 
 
 def _members(file: BinaryIO) -> Iterator[mmload.Member]:
