@@ -23,11 +23,13 @@ class Numbers(Sequence[dict[str, int]]):
 
 
 class Zeros(mmload.Adapter):
-    """Remote storage in which every file is a shard of zeros."""
+    """Remote storage in which every shard is there, and holds zeros."""
 
     schemes = ("zeros",)
 
     async def stat(self, url: str) -> mmload.Entry:
+        if not url.endswith(".shard"):
+            raise FileNotFoundError(url)
         return mmload.Entry(url, SHARD_SAMPLES * SAMPLE_BYTES, "1")
 
     async def list(self, url: str, depth: int | None, token: Any) -> Any:
