@@ -37,4 +37,6 @@ def main(data: str, output: str, epochs: int = 3, save_every: int = 2) -> None:
 
 
 if __name__ == "__main__":
+    if len(sys.argv) != 3:
+        sys.exit(__doc__)
     main(*sys.argv[1:3])

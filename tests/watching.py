@@ -4,6 +4,7 @@ import contextlib
 import gc
 import logging
 import threading
+import tracemalloc
 
 PATIENCE = 10  # Seconds, which only a failing test waits out.
 
@@ -23,6 +24,22 @@ class Threads:
         for thread in self.alive():
             thread.join(patience)
         return not self.alive()
+
+
+def bytes_held_by(make):
+    """Return the Python memory that `make`'s result keeps.
+
+    Without a GIL, the interpreter at times holds on to about 120 kB more, so try a few times.
+    """
+    started = Threads()
+    tracemalloc.start()
+    try:
+        _kept = make()
+        assert started.end()
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
 
 
 @contextlib.contextmanager

@@ -1,9 +1,7 @@
 """The index that is kept in the cache folder."""
 
 import concurrent.futures
-import gc
 import os
-import tracemalloc
 import zlib
 from pathlib import Path
 
@@ -11,7 +9,7 @@ import pytest
 
 import mmload
 from tests.making import run_script, write_tar
-from tests.watching import Threads
+from tests.watching import bytes_held_by
 
 # What `index-1.bin` describes.
 MEMBERS = {"set/a.txt": "A", "set/é.txt": "é" * 300, "set/a.seg.png": ""}
@@ -123,18 +121,5 @@ def test_of_several_processes_one_scans(tmp_path):
 
 def test_an_index_has_no_python_object_for_each_sample(tmp_path):
     shard = write_tar(tmp_path / "a.tar", {f"train/{n:08}.jpg": "" for n in range(3000)})
-
-    def bytes_held():
-        started = Threads()
-        tracemalloc.start()
-        try:
-            dataset = mmload.Dataset(shard)
-            assert len(dataset) == 3000 and started.end()
-            gc.collect()
-            return tracemalloc.get_traced_memory()[0]
-        finally:
-            tracemalloc.stop()
-
-    mmload.Dataset(shard)
-    # The least, since one of the interpreter's own tables may happen to grow.
-    assert min(bytes_held() for _ in range(3)) / 3000 < 40
+    assert len(mmload.Dataset(shard)) == 3000
+    assert any(bytes_held_by(lambda: mmload.Dataset(shard)) / 3000 < 40 for _ in range(4))
