@@ -13,6 +13,8 @@ from typing import Any
 
 import cloudpickle
 
+from mmload.plugin.registry import can_be_found
+
 _sent: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()  # In the parent.
 _received: weakref.WeakKeyDictionary[type, int] = weakref.WeakKeyDictionary()  # In a helper.
 
@@ -40,9 +42,7 @@ def _is_out_of_reach(module: str) -> bool:
     """Tell whether a module was loaded from a file that no import finds, as pytest may do."""
     if not (getattr(sys.modules.get(module), "__file__", None) or "").endswith(".py"):
         return False
-    package = module.partition(".")[0]
-    finders = [finder for finder in sys.meta_path if hasattr(finder, "find_spec")]
-    return not any(finder.find_spec(package, None) for finder in finders)
+    return not can_be_found(module)
 
 
 def _receive(number: int, make: Callable[..., type], arguments: tuple[Any, ...]) -> type:

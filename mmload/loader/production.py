@@ -140,15 +140,15 @@ class Production:
         return _Way.SOLO if self._solo.is_on else _Way.STAGES
 
     def _run(self, way: _Way, supply: Supply, windows: Iterator[list[Step]]) -> Deliveries:
-        assembly = self._assembly(supply)
         with contextlib.ExitStack() as ending:
             ending.callback(supply.cancel)
             match way:
                 case _Way.STAGES:
                     ahead = 1 if self._transfer else _BATCHES_AHEAD
-                    stages = supply.stages(windows) + assembly.stages(self._threads, ahead=ahead)
+                    assembling = self._assembly(supply).stages(self._threads, ahead=ahead)
+                    stages = supply.stages(windows) + assembling
                 case _Way.SOLO:
-                    made = assembly.make_each(supply.drafts(windows))
+                    made = self._assembly(supply).make_each(supply.drafts(windows))
                     stages = [Source(name=SOLO, items=made, buffer=_SOLO_AHEAD)]
                 case _Way.HELPERS:
                     delegated = ending.enter_context(self._hiring.stages(supply))

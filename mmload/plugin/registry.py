@@ -34,12 +34,17 @@ class _Import(NamedTuple):
         return importlib.import_module, (self.name,)
 
 
+def can_be_found(module: str) -> bool:
+    """Tell whether an import in another process would find a module's package."""
+    finders = (finder for finder in sys.meta_path if hasattr(finder, "find_spec"))
+    return any(finder.find_spec(module.partition(".")[0], None) for finder in finders)
+
+
 def _sendable(module: types.ModuleType) -> object:
     """A module goes by name. One that another process cannot import goes as its hooks' code."""
     name = module.__name__
     if name != "__main__" and sys.modules.get(name) is module:
-        finders = (finder for finder in sys.meta_path if hasattr(finder, "find_spec"))
-        if any(finder.find_spec(name.partition(".")[0], None) for finder in finders):
+        if can_be_found(name):
             return _Import(name)
         import cloudpickle
 

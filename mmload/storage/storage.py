@@ -153,11 +153,7 @@ class Storage:
         for read, covered in merge(locations):
             if (kind := (urls.scheme_of(read.url), read.access)) not in adapters:
                 adapters[kind] = self._remote(read.url, read.access).adapter
-            result = _read_local(adapters[kind], read)
-            if len(covered) == 1:
-                fetched[read] = result
-            else:
-                fetched |= shared_out(result, read, covered)
+            fetched |= shared_out(_read_local(adapters[kind], read), read, covered)
         return fetched
 
     def _remote(self, url: str, access: Access | None = None) -> Remote:
