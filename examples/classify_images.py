@@ -128,7 +128,8 @@ def network(classes: int) -> nn.Module:
     """Return a network that is quick on a CPU. For photos, take one from torchvision.models."""
     layers = []
     for inputs, outputs in [(3, 16), (16, 32), (32, 64)]:
-        layers += [nn.Conv2d(inputs, outputs, 3, 2, 1), nn.BatchNorm2d(outputs), nn.ReLU()]
+        # In so short a run, BatchNorm's running statistics lag the weights and spoil validation.
+        layers += [nn.Conv2d(inputs, outputs, 3, 2, 1), nn.GroupNorm(4, outputs), nn.ReLU()]
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, classes))
 
 

@@ -44,7 +44,7 @@ def test_it_learns_under_torchrun(tmp_path):
     assert status == 0, output
     assert losses(output)[-1] < losses(output)[0] / 3
     right, count = last_validation(output)
-    assert count == 84 and right > count / 2
+    assert count == 84 and right > count * 2 / 3
 
 
 def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(run, tmp_path):
