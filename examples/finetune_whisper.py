@@ -36,7 +36,7 @@ def main(
     language: str = "english",
     epochs: int = 4,
     batch_seconds: float = 6,
-    rate: float = 1e-4,
+    rate: float = 5e-5,
 ) -> None:
     """Train on a manifest with the columns `path`, `text` and `duration`, in seconds."""
     device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -45,6 +45,7 @@ def main(
     model.get_input_embeddings().requires_grad_(False)  # Half of the tiny model's weights.
     model.get_encoder().embed_positions.requires_grad_(False)  # Fixed sinusoids.
     optimizer = torch.optim.AdamW(model.parameters(), lr=rate, fused=True)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, total_iters=epochs)
 
     with tempfile.TemporaryDirectory() as folder:
         dataset = mmload.Dataset(source or toy_data.whistled_manifest(Path(folder)))
@@ -60,6 +61,7 @@ def main(
                     losses.append(loss.detach())
                     heard += batch["audio_lengths"].sum()
                     padded += batch["audio"].numel()
+                schedule.step()
                 mean = sum(losses) / len(losses)
                 print(f"epoch {epoch}: loss {mean:.3f}, {1 - heard / padded:.0%} padding")
     model.save_pretrained(output)
