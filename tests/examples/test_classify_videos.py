@@ -17,7 +17,8 @@ def test_it_learns_from_picture_and_sound(capsys):
     classify_videos.main(epochs=4)
     output = capsys.readouterr().out
     assert losses(output)[-1] < GUESSING / 4
-    assert last_validation(output) >= (14, 16)
+    right, count = last_validation(output)
+    assert count == 16 and right >= 14
 
 
 def test_it_cannot_learn_from_the_sound_of_another_moment(tmp_path, monkeypatch, capsys):
