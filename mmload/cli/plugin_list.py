@@ -3,6 +3,7 @@
 import importlib.metadata
 from typing import Any
 
+from mmload import native
 from mmload.cli import terminal
 from mmload.plugin.container import Container
 from mmload.plugin.decoder import Decoder
@@ -11,7 +12,10 @@ from mmload.plugin.validation import provided_by
 
 def run() -> terminal.Report:
     plugins = map(_facts_of, importlib.metadata.entry_points(group="mmload"))
-    return {"plugins": sorted(plugins, key=lambda each: (each["package"], each["name"]))}
+    return {
+        "plugins": sorted(plugins, key=lambda each: (each["package"], each["name"])),
+        "native": not native.absence,
+    }
 
 
 def describe(report: terminal.Report) -> None:
@@ -23,6 +27,7 @@ def describe(report: terminal.Report) -> None:
     for each in plugins:
         if each["error"]:
             terminal.say("", f"{each['name']} ({each['package']}) failed to load: {each['error']}")
+    terminal.say("", native.description())
 
 
 def _facts_of(entry: importlib.metadata.EntryPoint) -> dict[str, Any]:

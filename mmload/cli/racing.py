@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from mmload import native
 from mmload.cli import peer, terminal
 from mmload.cli.census import Census
 from mmload.cli.kinds import Kinds
@@ -55,6 +56,7 @@ def run(source: Source, look: Look, *, batch_size: int | None, seconds: float) -
         "mmload": ours,
         "dataloader": theirs,
         "speedup": ours["samples_per_second"] / theirs["samples_per_second"],
+        "native": not native.absence,
         "stats": stats,
     }
 
@@ -143,4 +145,5 @@ def describe(report: terminal.Report) -> None:
         ),
     )
     terminal.say("", f"mmload runs at {report['speedup']:.2f} times DataLoader's speed.")
+    terminal.say(native.description())
     terminal.say("", *str(report["stats"]).split("\n"))

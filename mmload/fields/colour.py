@@ -8,7 +8,7 @@ import PIL.Image
 import torch
 
 from mmload import options
-from mmload.fields.resizing import from_pil, to_pil
+from mmload.fields.pil_images import from_pil, to_pil
 from mmload.fields.stacking import NDArray, as_tensor
 
 Mode = Literal["RGB", "L", "RGBA", "P"]
@@ -45,6 +45,10 @@ class Normalizer:
 
     Floats run from 0 to 1, as from torchvision's `ToTensor`, before the mean and deviation apply.
     A mask's stored values are only cast.
+
+    Attributes:
+        gain, shift: For each channel, what makes a float of a level from 0 to 255.
+        is_native: Whether the native core can write the result.
     """
 
     def __init__(self, mode: Mode, normalize: Any, dtype: Any) -> None:
@@ -60,24 +64,16 @@ class Normalizer:
                 f"number or {CHANNELS[mode]} in each for mode={mode!r}."
             )
         self._mean, self._std = mean, std
-        self._rows: dict[int, list[torch.Tensor]] = {}
+        factors = self._gain_and_shift(255)
+        self.gain, self.shift = (np.resize(each, CHANNELS[mode]).tolist() for each in factors)
+        self.is_native = self.dtype == (torch.float32 if self._scales else torch.uint8)
 
     @property
     def numpy_dtype(self) -> np.dtype[Any] | None:
-        """The type for `write`, or `None` if NumPy lacks it or is slow with it."""
+        """The type of a batch to write into, or `None` if NumPy lacks it or is slow with it."""
         if self.dtype in (torch.float16, torch.bfloat16):
             return None
         return np.dtype(str(self.dtype).removeprefix("torch."))
-
-    def write(self, pixels: NDArray, out: NDArray) -> None:
-        """Write the result for `uint8 (C, H, W)` pixels into channels-last `out`."""
-        out[...] = pixels
-        if self._scales:
-            # One pass over whole rows: a gain for three values at a time would not be vectorised.
-            rows = out.transpose(1, 2, 0).reshape(out.shape[1], -1)
-            gain, shift = self._for_rows(rows.shape[1])
-            tensor = torch.from_numpy(rows)
-            torch.addcmul(shift, tensor, gain, out=tensor)
 
     def __call__(self, pixels: Any) -> Any:
         """Return the result for any pixels. Floats, from a transform, are taken to be scaled."""
@@ -86,21 +82,17 @@ class Normalizer:
             return tensor
         if not self._scales:
             return tensor.to(self.dtype)
-        gain, shift = self.gain_and_shift(1 if tensor.is_floating_point() else 255)
+        gain, shift = self._gain_and_shift(1 if tensor.is_floating_point() else 255)
         gain, shift = (
             torch.tensor(each, device=tensor.device).view(-1, 1, 1) for each in (gain, shift)
         )
-        return torch.addcmul(shift, tensor.float(), gain).to(self.dtype)
+        # Two steps, since one fused one would round otherwise than the native core does.
+        levels = tensor.float() if tensor.is_floating_point() else tensor
+        return (levels * gain).add_(shift).to(self.dtype)
 
-    def gain_and_shift(self, white: int) -> tuple[Any, Any]:
+    def _gain_and_shift(self, white: int) -> tuple[Any, Any]:
         gain, shift = np.broadcast_arrays(1 / (white * self._std), -self._mean / self._std)
         return gain.astype(np.float32), shift.astype(np.float32)
-
-    def _for_rows(self, length: int) -> list[torch.Tensor]:
-        if length not in self._rows:  # Threads may race here, and all store the same.
-            repeated = (np.resize(each, length) for each in self.gain_and_shift(255))
-            self._rows[length] = [torch.from_numpy(each) for each in repeated]
-        return self._rows[length]
 
 
 def _per_channel(name: str, numbers: Any) -> NDArray:

@@ -15,35 +15,40 @@ from mmload.fields import colour, resizing
 from mmload.fields.base import BaseField, Context, Transform
 from mmload.fields.decoded import Decoded
 from mmload.fields.decoding import Decoding, attempt
-from mmload.fields.geometry import Crop, Geometry, Size, View
-from mmload.fields.pil_images import as_file
+from mmload.fields.geometry import Crop, CropPlan, Geometry
+from mmload.fields.pil_images import as_file, from_pil, to_pil
 from mmload.fields.selection import Part
 from mmload.fields.stacking import Layout, NDArray, as_list, as_tensor, stack
-from mmload.order.seeds import Draws
 from mmload.plugin.decoder import MediaInfo, Request
 from mmload.plugin.limits import Limits
 
 
-class _Plan(NamedTuple):
-    """`view` holds if `decode` gives the `size` expected: not for a turned picture, say."""
+class Predecoded(NamedTuple):
+    """A part's pixels from the native core: its finished crop, or else the whole picture."""
+
+    pixels: NDArray
+    is_cropped: bool
+
+
+class _Encoded(NamedTuple):
+    """A part that is ready to be decoded."""
 
     name: str
     decode: Callable[[], Any]
-    size: Size
-    view: View | None
     limits: Limits
     cache_key: Hashable = None
 
 
-class _Held(NamedTuple):
-    """Pixels of the memory cache. With no `view`, they lack nothing but the flip.
+class _Picture(NamedTuple):
+    """Decoded pixels, which are rendered by their plan once it is known where they go.
 
-    They are not marked read-only, since torch would need a copy of them. `_load_held` alone sees
-    them, and it lets no writable view out.
+    Attributes:
+        is_shared: Whether the memory cache holds the pixels too, so that no user may get them.
     """
 
     pixels: NDArray
-    view: View | None
+    plan: CropPlan
+    is_shared: bool = False
 
 
 class Image(BaseField):
@@ -101,13 +106,13 @@ class Image(BaseField):
         many: bool = False,
     ) -> None:
         super().__init__(source, transform=transform, optional=optional, many=many)
-        self._geometry = Geometry(
+        self._geometry = Geometry.checked(
             size=size, crop=crop, resize=resize, scale=scale, ratio=ratio, flip=flip
         )
         self._mode = options.choice("mode", mode, get_args(colour.Mode))
-        options.choice("interpolation", interpolation, get_args(resizing.Interpolation))
-        self._interpolation: resizing.Interpolation = "nearest" if mode == "P" else interpolation
-        self._fill = int(options.number("fill", fill, most=255))
+        self._resizer = resizing.Resizer.checked(interpolation, fill)
+        if mode == "P":
+            self._resizer = self._resizer._replace(interpolation="nearest")
         self._exif = exif
         self._max_pixels = (
             None if max_pixels is None else options.positive("max_pixels", max_pixels)
@@ -127,24 +132,29 @@ class Image(BaseField):
 
     def _cache_name(self) -> object:
         colours = self._mode, self._background, self._mode == "P" and self._normalizer.dtype
-        resampling = self._geometry.cache_name, self._interpolation, self._fill
+        resampling = self._geometry.cache_name, *self._resizer
         return "image", colours, resampling, self._exif, self._max_pixels
 
-    def _plan(self, part: Part, context: Context) -> _Plan | _Held:
-        if isinstance(part.content, Decoded):
-            return self._plan_held(part.content.value, context)
-        limits = part.limits or context.registry.limits
-        if isinstance(part.content, np.ndarray):
-            return _Plan(part.name, part.content.copy, (0, 0), None, limits)
-        if isinstance(part.content, PIL.Image.Image):
-            self._check_size(part.content.height, part.content.width)
-            file = attempt("pillow", part, as_file, part.content)
-            part = part._replace(content=file, extension="tiff")
+    def _plan(self, part: Part, context: Context) -> _Encoded | _Picture:
+        content, limits = part.content, part.limits or context.registry.limits
+        if isinstance(content, Decoded):
+            return self._from_cache(content.value, context)
+        if isinstance(content, Predecoded):
+            if content.is_cropped:
+                return _Picture(content.pixels, CropPlan.whole(*content.pixels.shape[:2]))
+            return _Encoded(part.name, lambda: content.pixels, limits, part.cache_key)
+        if isinstance(content, np.ndarray):
+            return _Encoded(part.name, content.copy, limits)
+        if isinstance(content, PIL.Image.Image):
+            self._check_size(content.height, content.width)
+            part = part._replace(
+                content=attempt("pillow", part, as_file, content), extension="tiff"
+            )
         decoding = self._decoding(part, context)
         info, reduction = decoding.request.info, decoding.request.reduction
-        size = info.height // reduction, info.width // reduction
-        view = self._view(*size, context, limits) if all(size) else None
-        return _Plan(part.name, decoding.result, size, view, limits, part.cache_key)
+        if all(size := (info.height // reduction, info.width // reduction)):
+            self._crop_plan(*size, context, limits)  # It may refuse, before the memory is taken.
+        return _Encoded(part.name, decoding.result, limits, part.cache_key)
 
     def _decoding(self, part: Part, context: Context) -> Decoding:
         decoding = Decoding(part, "image", context.registry, self._request)
@@ -152,45 +162,38 @@ class Image(BaseField):
         limits.check("decoded_size", 3 * info.height * info.width, "the picture")
         return decoding
 
-    def _view(self, height: int, width: int, context: Context, limits: Limits) -> View:
-        """Draw the view. Sides are resized one at a time, which makes a thin strip costly."""
-        view = self._geometry.view(height, width, Draws(context.seed))
-        most = 3 * max(height, view.window.height) * max(width, view.window.width)
+    def _crop_plan(self, height: int, width: int, context: Context, limits: Limits) -> CropPlan:
+        """Draw the plan. Sides are resized one at a time, which makes a thin strip costly."""
+        plan = self._geometry.plan(height, width, context.seed)
+        most = 3 * max(height, plan.size[0]) * max(width, plan.size[1])
         limits.check("decoded_size", most, "the resized picture")
-        return view
+        return plan
 
-    def _load(self, plan: _Plan | _Held, context: Context) -> NDArray:
-        if isinstance(plan, _Held):
-            return self._load_held(plan, context)
-        pixels = self._in_mode(np.asarray(plan.decode()), plan.name)
-        view = plan.view
-        if view is None or pixels.shape[:2] != plan.size:
-            view = self._view(pixels.shape[0], pixels.shape[1], context, plan.limits)
-        if plan.cache_key is None:
-            return resizing.render(pixels, view, self._interpolation, self._fill).transpose(2, 0, 1)
+    def _load(self, encoded: _Encoded | _Picture, context: Context) -> _Picture:
+        if isinstance(encoded, _Picture):
+            return encoded
+        pixels = self._in_mode(np.asarray(encoded.decode()), encoded.name)
+        plan = self._crop_plan(pixels.shape[0], pixels.shape[1], context, encoded.limits)
+        if encoded.cache_key is None:
+            return _Picture(pixels, plan)
         if not self._geometry.crops_at_random:
-            view = view._replace(flip=False)
-            pixels = resizing.render(pixels, view, self._interpolation, self._fill)
+            pixels = self._resizer.render(pixels, plan._replace(flip=False))
         pixels = pixels.copy()  # A decoder may use its buffer again, or return a part of one.
-        context.kept[plan.cache_key] = Decoded(pixels, pixels.nbytes)
-        return self._load_held(self._plan_held(pixels, context), context)
+        context.kept[encoded.cache_key] = Decoded(pixels, pixels.nbytes)
+        return self._from_cache(pixels, context)
 
-    def _plan_held(self, pixels: NDArray, context: Context) -> _Held:
-        if not self._geometry.crops_at_random:
-            return _Held(pixels, None)
-        height, width = pixels.shape[:2]
-        return _Held(pixels, self._geometry.view(height, width, Draws(context.seed)))
+    def _from_cache(self, pixels: NDArray, context: Context) -> _Picture:
+        """The cache holds a whole picture if its crop is random, and otherwise the crop."""
+        geometry = self._geometry
+        draw = geometry.plan if geometry.crops_at_random else geometry.flip_only
+        return _Picture(pixels, draw(pixels.shape[0], pixels.shape[1], context.seed), True)
 
-    def _load_held(self, held: _Held, context: Context) -> NDArray:
-        pixels = held.pixels
-        if held.view:
-            pixels = resizing.render(pixels, held.view, self._interpolation, self._fill)
-        elif self._geometry.flips(Draws(context.seed)):
-            pixels = resizing.flipped(pixels)
-        value = pixels.transpose(2, 0, 1)
-        if np.may_share_memory(value, held.pixels):
-            value.flags.writeable = False  # So whatever hands it to the user copies it.
-        return value
+    def _rendered(self, picture: _Picture) -> NDArray:
+        """Return `(C, H, W)` pixels that the user may have."""
+        pixels = self._resizer.render(picture.pixels, picture.plan)
+        if picture.is_shared and pixels is picture.pixels:
+            pixels = pixels.copy()
+        return pixels.transpose(2, 0, 1)
 
     def _in_mode(self, pixels: NDArray, name: str) -> NDArray:
         """Check a decoder's pixels, and return them as `(H, W, C)` in the field's mode."""
@@ -208,7 +211,7 @@ class Image(BaseField):
 
     def _request(self, info: MediaInfo) -> Request:
         self._check_size(info.height, info.width)
-        is_filtered = self._interpolation != "nearest"
+        is_filtered = self._resizer.interpolation != "nearest"
         reduction = self._geometry.reduction(info.height, info.width) if is_filtered else 1
         return Request(info=info, reduction=reduction, mode=self._mode, exif=self._exif)
 
@@ -231,22 +234,25 @@ class Image(BaseField):
             )
         return stored
 
-    def _for_transform(self, value: NDArray) -> Any:
+    def _for_transform(self, picture: _Picture) -> Any:
+        value = self._rendered(picture)
         if not self._pil:
             return as_tensor(value)
         if value.dtype == np.int64:  # A mask, and wider than any of Pillow's modes.
             value = value.astype(np.int32)
-        return resizing.to_pil(value.transpose(1, 2, 0))
+        return to_pil(value.transpose(1, 2, 0))
 
     def _finish(self, value: Any, out: NDArray | None) -> Any:
         if out is not None:
-            self._normalizer.write(value, out)
+            self._resizer.write(value.pixels, value.plan, self._normalizer, out)
             return out
+        if isinstance(value, _Picture):
+            value = self._rendered(value)
         return map_leaves(self._finish_one, value)  # A transform may return several views.
 
     def _finish_one(self, value: Any) -> Any:
         if isinstance(value, PIL.Image.Image):
-            value = resizing.from_pil(value).transpose(2, 0, 1)
+            value = from_pil(value).transpose(2, 0, 1)
         return self._normalizer(value)
 
     def _known_layout(self) -> Layout | None:

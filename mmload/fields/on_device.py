@@ -70,9 +70,9 @@ def _decoded(field: Image, pending: PendingImages, registry: Registry, device: t
         )
         return field._in_mode(np.asarray(decoding.result()), "jpg")
 
-    size, kind = field._geometry.size, field._interpolation
+    size, (kind, fill) = field._geometry.size, field._resizer
     assert size and kind in ("bilinear", "bicubic")
-    images = pending.decoded(device, size, kind, field._fill, on_cpu)
+    images = pending.decoded(device, size, kind, fill, on_cpu)
     if not (transform := field._transform):
         return images
     rows = zip(images, pending.seeds, strict=True)
@@ -101,14 +101,16 @@ class _PlanOnly(Image):
                 orientation = info.orientation if self._exif else 1
                 size = (info.height, info.width)
                 height, width = size[::-1] if orientation >= 5 else size
-                view = self._view(height, width, context, decoding.request.limits)
+                plan = self._crop_plan(height, width, context, decoding.request.limits)
                 if info.orientation != 1:  # Hidden from TorchCodec, since we do the turning.
                     data = data.replace(b"Exif\0\0", b"Skip\0\0", 1)
-                return Jpeg(data, *size, orientation, view, context.seed)
+                return Jpeg(data, *size, orientation, plan, context.seed)
         return super()._plan(part, context)
 
     def _one_value(self, plan: Any, context: Context, out: NDArray | None) -> Any:
-        return plan if isinstance(plan, Jpeg) else (self._load(plan, context), context.seed)
+        if isinstance(plan, Jpeg):
+            return plan
+        return self._rendered(self._load(plan, context)), context.seed
 
     def _column(self, values: Sequence[Any]) -> PendingImages:
         return PendingImages(values)

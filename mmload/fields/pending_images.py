@@ -8,7 +8,7 @@ import torch
 
 from mmload.device import nvjpeg
 from mmload.device.resampling import Filter, resample
-from mmload.fields.geometry import View
+from mmload.fields.geometry import CropPlan
 from mmload.fields.stacking import NDArray
 from mmload.plugin.decoder import MediaInfo
 
@@ -24,7 +24,7 @@ class Jpeg(NamedTuple):
     height: int
     width: int
     orientation: int
-    view: View
+    plan: CropPlan
     seed: int
 
 
@@ -61,7 +61,7 @@ class PendingImages:
         self._lengths = [len(jpeg.data) for jpeg in jpegs.values()]
         self._bytes = np.frombuffer(bytearray().join([j.data for j in jpegs.values()]), np.uint8)
         self._shapes = np.array([jpeg[1:4] for jpeg in jpegs.values()], np.int64).reshape(-1, 3)
-        self._cuts = np.array([_cut(jpeg.view) for jpeg in jpegs.values()], np.int64)
+        self._cuts = np.array([_cut(jpeg.plan) for jpeg in jpegs.values()], np.int64)
 
     @property
     def nbytes(self) -> int:
@@ -107,10 +107,10 @@ class PendingImages:
             yield slice(start, len(self._rows))
 
 
-def _cut(view: View) -> tuple[tuple[int, ...], ...]:
-    crop, scaled, window, flip = view
-    down = (crop.top, crop.height, scaled[0], window.top, False)
-    return down, (crop.left, crop.width, scaled[1], window.left, flip)
+def _cut(plan: CropPlan) -> tuple[tuple[int, ...], ...]:
+    crop, scaled, window, flip = plan
+    down = (crop[0], crop[2], scaled[0], window[0], False)
+    return down, (crop[1], crop[3], scaled[1], window[1], flip)
 
 
 def _upright(picture: torch.Tensor, orientation: int) -> torch.Tensor:

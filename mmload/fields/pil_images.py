@@ -1,12 +1,23 @@
-"""PIL images in rows, as a Hugging Face data set may give them."""
+"""PIL images: to and from pixels, and in rows, as a Hugging Face data set may give them."""
 
 import io
 import threading
 
+import numpy as np
 import PIL.Image
+
+from mmload.fields.stacking import NDArray
 
 _ORIENTATION_TAG = 0x0112
 _LOADING = threading.Lock()  # Rows may share a PIL image that has yet to read its file.
+
+
+def to_pil(pixels: NDArray) -> PIL.Image.Image:
+    return PIL.Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
+def from_pil(image: PIL.Image.Image) -> NDArray:
+    return np.asarray(image).reshape(image.height, image.width, -1)
 
 
 def as_file(image: PIL.Image.Image) -> bytes:

@@ -9,11 +9,12 @@ from mmload.errors import Error, giving_up
 from mmload.loader import collating, rows
 from mmload.loader.recipe import Recipe
 from mmload.loader.staffing import Threads
-from mmload.loader.work import Chunk, Delivery, Draft, PartialBatch, Row, locations_of
+from mmload.loader.work import Chunk, Delivery, Draft, PartialBatch, Row
 from mmload.order.plan import Pick
 from mmload.pipeline.meters import turn_to
 from mmload.pipeline.queue import NOTHING
 from mmload.pipeline.stages import FlatMap, Map, Stage
+from mmload.storage.merging import Location
 from mmload.storage.storage import Fetched, Storage
 
 _LARGEST_CHUNK = 32
@@ -41,6 +42,7 @@ class Assembly:
         self._storage = storage
         self._buffers = buffers
         self._layouts = recipe.layouts()
+        self._jpeg_chunks = recipe.jpeg_chunks()
 
     def stages(self, threads: Threads, *, ahead: int) -> list[Stage]:
         """Return the stages from drafts to deliveries, `ahead` of which may be kept ready."""
@@ -86,11 +88,22 @@ class Assembly:
         size = min(-(-len(numbers) // shares), _LARGEST_CHUNK)
         chunks = []
         for start in numbers[::size]:
-            wanted = locations_of(partial.rows[start : start + size])
+            wanted = self._for_python(partial.rows[start : start + size])
             fetched = {each: draft.fetched[each] for each in wanted if each in draft.fetched}
             unread = [each for each in wanted if each not in fetched] if fetched else wanted
             chunks.append(Chunk(partial, numbers[start : start + size], fetched, unread))
         return chunks
+
+    def _for_python(self, some: list[Row]) -> list[Location]:
+        """Return the rows' locations, but for those that the native core reads itself."""
+        return [
+            part.content
+            for row in some
+            for name, parts in row.parts.items()
+            for part in parts or ()
+            if isinstance(part.content, Location)
+            and not (name in self._jpeg_chunks and self._jpeg_chunks[name].reads(part))
+        ]
 
     def _read(self, chunk: Chunk) -> Chunk:
         chunk.fetched |= self._storage.fetch_local(chunk.unread)
@@ -99,7 +112,9 @@ class Assembly:
     def _decode(self, chunk: Chunk) -> Chunk:
         partial = chunk.partial
         own = {number: partial.rows[number] for number in chunk.numbers}
-        rows.decode(self._recipe, own, chunk.fetched, partial.stacks(), self._turn_to)
+        rows.decode(
+            self._recipe, own, chunk.fetched, partial.stacks(), self._storage, self._turn_to
+        )
         self._supplier.offer(own.values(), chunk.fetched)
         for number, row in own.items():
             if row.error:
@@ -128,7 +143,9 @@ class Assembly:
         candidates = self._supplier.stand_ins(failed.pick)
         for row, fetched in itertools.islice(candidates, self._recipe.stand_in_attempts):
             self._turn_to(row)
-            rows.decode(self._recipe, {number: row}, fetched, partial.stacks(), self._turn_to)
+            rows.decode(
+                self._recipe, {number: row}, fetched, partial.stacks(), self._storage, self._turn_to
+            )
             self._supplier.offer([row], fetched)
             if not row.error:
                 partial.rows[number] = row

@@ -79,7 +79,7 @@ class Recall:
                 if decoded and self._memory.could_hold(decoded.nbytes):
                     self._memory.put(part.cache_key, decoded, decoded.nbytes, self._horizon)
                 elif isinstance(place := part.content, Location) and isinstance(
-                    data := fetched[place], bytes
+                    data := fetched.get(place), bytes
                 ):
                     self._memory.put(self._names.of(place), data, len(data), self._horizon)
             row.kept.clear()

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from mmload import options
 from mmload.fields.base import BaseField, input_name
+from mmload.fields.jpeg_chunks import JpegChunks
 from mmload.fields.stacking import Layout
 from mmload.fields.user_code import UserFunction
 from mmload.plugin.registry import Registry
@@ -43,6 +44,11 @@ class Recipe:
             for option, reader in field._inputs().items()
         }
         return inputs | dict(sorted(self.fields.items(), key=lambda item: bool(item[1]._follows)))
+
+    def jpeg_chunks(self) -> dict[str, JpegChunks]:
+        """Return the native core's way to each field whose JPEGs it can decode."""
+        found = {n: JpegChunks.for_field(field, self.registry) for n, field in self.fields.items()}
+        return {name: chunks for name, chunks in found.items() if chunks}
 
     @property
     def runs_python(self) -> bool:

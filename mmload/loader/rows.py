@@ -1,18 +1,20 @@
 """Takes rows from their parts to their values."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from mmload.device.nested import map_leaves
 from mmload.errors import SampleError, name_sample, shown
 from mmload.fields.base import Context, Plans
+from mmload.fields.image import Predecoded
+from mmload.fields.jpeg_chunks import Jpeg, JpegChunks
 from mmload.fields.selection import Part
 from mmload.fields.stacking import NDArray, as_tensor
 from mmload.loader.recipe import Recipe
 from mmload.loader.work import Row
 from mmload.order.seeds import derive, number_of
 from mmload.storage.merging import Location
-from mmload.storage.storage import Fetched
+from mmload.storage.storage import Fetched, Storage
 
 
 def decode(
@@ -20,17 +22,21 @@ def decode(
     rows: Mapping[int, Row],
     fetched: Fetched,
     stacks: Mapping[str, NDArray],
+    storage: Storage,
     turn_to: Callable[[Row], None],
 ) -> None:
     """Give each row its values or its error. The rows are keyed by their places in the `stacks`.
 
     The work goes field by field, so that the same code runs many times in a row. `turn_to` is told
-    of each row before work is done on it, and may raise to stop.
+    of each row before work is done on it, and may raise to stop. What `fetched` lacks is for the
+    native core to read.
     """
 
-    def for_each_row(work: Callable[[int, Row], None], name: str | None) -> None:
-        for number, row in rows.items():
-            if row.error or (name is not None and name not in row.parts):
+    def for_each_row(
+        work: Callable[[int, Row], None], name: str | None, numbers: Iterable[int]
+    ) -> None:
+        for number in numbers:
+            if (row := rows[number]).error:
                 continue
             turn_to(row)
             try:
@@ -43,8 +49,9 @@ def decode(
 
     def decode_field(name: str) -> None:
         def plan(number: int, row: Row) -> None:
-            parts = row.parts[name]
-            seed = derive(row.pick.seed ^ salt)
+            parts, seed = row.parts[name], derive(row.pick.seed ^ salt)
+            if parts and (pixels := group[number]):
+                parts = [parts[0]._replace(content=pixels)]
             context = Context(name, row.key, row.pick.valid, seed, registry, row.notes, row.kept)
             plans[number] = field._plans(parts and [filled(p, fetched) for p in parts], context)
 
@@ -54,14 +61,42 @@ def decode(
 
         field, salt, stack = recipe.readers[name], number_of(name), stacks.get(name)
         plans: dict[int, Plans] = {}
-        for_each_row(plan, name)
-        for_each_row(load, name)
+        wanted = {n: row for n, row in rows.items() if not row.error and name in row.parts}
+        for group in _groups(jpeg_chunks.get(name), name, wanted, fetched, stack, storage):
+            for_each_row(plan, name, group)
+            for_each_row(load, name, group)
 
-    registry = recipe.registry
+    registry, jpeg_chunks = recipe.registry, recipe.jpeg_chunks()
     for name in recipe.readers:
         decode_field(name)
     if recipe.transform or recipe.collate:
-        for_each_row(lambda _, row: _transform(recipe, row), None)
+        for_each_row(lambda _, row: _transform(recipe, row), None, rows)
+
+
+def _groups(
+    core: JpegChunks | None,
+    name: str,
+    rows: Mapping[int, Row],
+    fetched: Fetched,
+    stack: NDArray | None,
+    storage: Storage,
+) -> Iterator[dict[int, Predecoded | None]]:
+    """Have the native core do what it can of a field. Yield the rest, with any pixels it gave."""
+    jpegs, salt = {}, number_of(name)
+    for number, row in rows.items():
+        if core and (parts := row.parts[name]):
+            part = parts[0]
+            is_unread = isinstance(part.content, Location) and part.content not in fetched
+            if isinstance(part.content, Location) and not is_unread:
+                part = part._replace(content=fetched[part.content])
+            if is_unread or core.decodes(part):
+                jpegs[number] = Jpeg(row.key, part, derive(row.pick.seed ^ salt))
+                row.values[name] = None if stack is None else stack[number]
+    for group in core.load(jpegs, stack, storage.scheduler) if core else ():
+        declined = [jpegs[number].part.content for number, pixels in group.items() if not pixels]
+        fetched |= storage.fetch_local([each for each in declined if isinstance(each, Location)])
+        yield group
+    yield {number: None for number in rows if number not in jpegs}
 
 
 def first_error(rows: Collection[Row]) -> SampleError:

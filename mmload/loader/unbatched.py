@@ -50,5 +50,7 @@ def load_rows(
     locator = Locator(recipe, records.__getitem__)
     located = [locator.row(Pick(number, seed)) for number in range(len(records))]
     fetched = storage.fetch_now(locations_of(located))
-    rows.decode(recipe, dict(enumerate(located)), fetched, {}, lambda row: turn_to(row.key))
+    rows.decode(
+        recipe, dict(enumerate(located)), fetched, {}, storage, lambda row: turn_to(row.key)
+    )
     return located

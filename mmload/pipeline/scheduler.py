@@ -9,7 +9,7 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Coroutine, Hashable, Iterable
+from collections.abc import Callable, Coroutine, Hashable, Iterable, Iterator
 from typing import Any, Protocol, TypeVar
 
 from mmload.errors import Error
@@ -56,6 +56,7 @@ class Scheduler:
         self._loop_thread: threading.Thread | None = None
         self._pools: dict[tuple[str, int], Workers] = {}
         self._resources: dict[Hashable, Any] = {}
+        self._cancels: set[Job] = set()
 
     def spawn(self, coroutine: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
         """Start a coroutine on the loop. Closing the scheduler cancels it."""
@@ -114,6 +115,17 @@ class Scheduler:
         if resource:
             self.wait_for(resource.close())
 
+    @contextlib.contextmanager
+    def on_close(self, cancel: Job) -> Iterator[None]:
+        """Have closing call `cancel` during a block, which stops native code that is running."""
+        self._cancels.add(cancel)
+        try:
+            if self.closed:
+                cancel()
+            yield
+        finally:
+            self._cancels.discard(cancel)
+
     def close(self) -> None:
         """Cancel all work, and wait a bounded time for the threads to end."""
         threads = self.stop()
@@ -127,6 +139,8 @@ class Scheduler:
             if self.closed:
                 return []
             self.closed = True
+            for cancel in self._cancels.copy():
+                cancel()
             for pool in self._pools.values():
                 pool.stop()
             if self._loop:

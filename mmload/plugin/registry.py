@@ -71,6 +71,7 @@ class Registry:
             offers += _offers_of(plugin, getattr(plugin, "__name__", repr(plugin)), built_in=False)
         items = [offer.item for offer in sorted(offers, key=lambda offer: offer[:2])]
 
+        self._built_in = [offer.item for offer in offers if offer.built_in]
         self._decoders: dict[str, list[Decoder]] = {}
         self._modalities: dict[str, set[str]] = {}
         self._containers: dict[str, Container] = {}
@@ -116,11 +117,33 @@ class Registry:
                 claiming.append(decoder)
         return claiming + others[::-1]
 
+    def is_built_in(self, item: object) -> bool:
+        """Tell whether a decoder, a container or an adapter is one of mmload's own."""
+        return any(item is each for each in self._built_in)
+
+    def built_in_decoder(self, modality: str, name: str) -> Decoder:
+        return next(d for d in self._decoders[modality] if d.name == name and self.is_built_in(d))
+
+    def may_precede(self, decoder: Decoder, extension: str, magic: bytes) -> bool:
+        """Tell whether another decoder could be tried first, on a file that begins with `magic`."""
+        decoders = self._decoders[decoder.modality]
+        return any(
+            extension in other.extensions
+            if not other.magic
+            else any(each[: len(magic)] == magic[: len(each)] for each in _magics(other))
+            for other in decoders[: decoders.index(decoder)]
+        )
+
     def container_for(self, extension: str) -> Container | None:
         return self._containers.get(extension)
 
     def adapter_for(self, scheme: str) -> type[Adapter] | None:
         return self._adapters.get(scheme) or self._adapters.get("*")
+
+
+def _magics(decoder: Decoder) -> tuple[bytes, ...]:
+    assert isinstance(decoder.magic, tuple)  # A decoder makes it one.
+    return decoder.magic
 
 
 @functools.lru_cache(maxsize=1)

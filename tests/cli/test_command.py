@@ -117,3 +117,4 @@ def test_bench_prints_the_race_and_the_stats(cli, manifest):
     stdout = cli("bench", manifest, "--seconds", 0, "--size", 16).stdout
     assert "times DataLoader's speed" in stdout
     assert "bottleneck" in stdout
+    assert "The native core is" in stdout

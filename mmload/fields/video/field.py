@@ -71,11 +71,12 @@ class Video(BaseField):
         super().__init__(source, transform=transform, optional=optional, many=many)
         self._sampling = Sampling(frames, clip, stride, fps)
         self._segment = Segment(start, end, length)
-        self._geometry = Geometry(
+        self._geometry = Geometry.checked(
             size=size, crop=crop, resize=resize, scale=scale, ratio=ratio, flip=flip
         )
         self._normalizer = colour.Normalizer("RGB", normalize, dtype)
-        self._renderer = Renderer(self._geometry, interpolation, fill, max_pixels)
+        resizer = resizing.Resizer.checked(interpolation, fill)
+        self._renderer = Renderer(self._geometry, resizer, max_pixels)
 
     def _inputs(self) -> Mapping[str, BaseField]:
         return self._segment.inputs

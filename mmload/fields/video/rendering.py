@@ -1,27 +1,29 @@
 """Crops, resizes and flips a clip's frames as they are decoded."""
 
 import contextlib
-from collections.abc import Hashable
-from typing import NamedTuple, get_args
+from collections.abc import Generator, Hashable
+from typing import NamedTuple
 
 import numpy as np
 
 from mmload import options
 from mmload.errors import SampleError
-from mmload.fields import resizing
 from mmload.fields.base import Context
 from mmload.fields.colour import Normalizer
 from mmload.fields.decoded import Decoded
-from mmload.fields.geometry import Geometry, View, trimmed
+from mmload.fields.geometry import CropPlan, Geometry
+from mmload.fields.resizing import Resizer
 from mmload.fields.stacking import NDArray
 from mmload.fields.video.reading import ClipReader, Frames
 from mmload.fields.video.sampling import Clip
-from mmload.order.seeds import Draws
 from mmload.plugin.decoder import MediaInfo
 from mmload.plugin.limits import Limits
 
 AXES = (0, 3, 1, 2)  # From (T, H, W, C) in memory to the user's (T, C, H, W).
 _MOST_KEPT = 2**26  # Bytes of frames at their full size. Past it, the cache gets the file instead.
+_AS_BYTES = Normalizer("RGB", None, None)
+
+_PlannedFrames = Generator[tuple[NDArray, CropPlan, list[int]], None, None]
 
 
 class HeldClip(NamedTuple):
@@ -51,66 +53,54 @@ class PendingClip(NamedTuple):
 class Renderer:
     """The options that decide a clip's pixels."""
 
-    def __init__(
-        self,
-        geometry: Geometry,
-        interpolation: resizing.Interpolation,
-        fill: int,
-        max_pixels: int | None,
-    ) -> None:
+    def __init__(self, geometry: Geometry, resizer: Resizer, max_pixels: int | None) -> None:
         self._geometry = geometry
-        self._interpolation = options.choice(
-            "interpolation", interpolation, get_args(resizing.Interpolation)
-        )
-        self._fill = int(options.number("fill", fill, most=255))
+        self._resizer = resizer
         self._max_pixels = (
             None if max_pixels is None else options.positive("max_pixels", max_pixels)
         )
 
     @property
     def cache_name(self) -> object:
-        return self._geometry.cache_name, self._interpolation, self._fill, self._max_pixels
+        return self._geometry.cache_name, *self._resizer, self._max_pixels
 
     def render(self, pending: PendingClip, out: NDArray | None) -> NDArray:
         """Decode a clip into `out`, normalised, or else into a new `uint8 (T, C, H, W)`."""
-        write = _copy if out is None else pending.normalizer.write
-        flips = not self._geometry.crops_at_random and self._geometry.flips(
-            Draws(pending.context.seed)
-        )
-        is_resized = isinstance(pending.reader, HeldClip) and not self._geometry.crops_at_random
-        source = pending.reader.frames() if is_resized else self._resized(pending)
-        with contextlib.closing(source) as frames:
-            for pixels, places in frames:
-                pixels = resizing.flipped(pixels) if flips else pixels
+        normalizer = _AS_BYTES if out is None else pending.normalizer
+        with contextlib.closing(self._planned(pending)) as frames:
+            for pixels, plan, (first, *repeats) in frames:
                 if out is None:
-                    out = np.empty((len(pending.reader.clip.numbers), *pixels.shape), np.uint8)
+                    out = np.empty((len(pending.reader.clip.numbers), *plan.size, 3), np.uint8)
                     out = out.transpose(AXES)
-                for place in places:
-                    write(pixels.transpose(2, 0, 1), out[place])
+                self._resizer.write(pixels, plan, normalizer, out[first])
+                for place in repeats:
+                    out[place] = out[first]
         assert out is not None
         return out
 
-    def _resized(self, pending: PendingClip) -> Frames:
-        """Yield the frames, cropped and resized. Only a random crop comes with its flip.
+    def _planned(self, pending: PendingClip) -> _PlannedFrames:
+        """Yield each frame with what is left to do to it, and its places in the clip.
 
         Each is resized before the next is decoded, so only the cache holds several at full size.
         """
         reader, is_random = pending.reader, self._geometry.crops_at_random
-        view, shape, keeps = None, None, pending.cache_key is not None
+        plan, shape, keeps = None, None, pending.cache_key is not None
         kept: list[tuple[NDArray, list[int]]] = []
         with contextlib.closing(reader.frames()) as frames:
             for pixels, places in frames:
-                if view is None:
-                    view, shape = self._view(pixels, pending), pixels.shape
-                    view = view if is_random else view._replace(flip=False)
+                if plan is None:
+                    plan, shape = self._plan(pixels, pending), pixels.shape
                     if is_random and pixels.nbytes * len(reader.clip.numbers) > _MOST_KEPT:
                         keeps = False
                 elif pixels.shape != shape:
                     raise SampleError(f"its frames change size, from {shape} to {pixels.shape}.")
-                resized = resizing.render(pixels, view, self._interpolation, self._fill)
+                rest = plan
                 if keeps:
-                    kept.append(((pixels if is_random else resized).copy(), places))
-                yield resized, places
+                    if not is_random:
+                        pixels = self._resizer.render(pixels, plan._replace(flip=False))
+                        rest = CropPlan.whole(*plan.size, flip=plan.flip)
+                    kept.append((pixels.copy(), places))
+                yield pixels, rest, places
         if keeps:
             info = MediaInfo(start=reader.info.start, pixel_aspect=reader.info.pixel_aspect)
             nbytes = sum(pixels.nbytes for pixels, _ in kept)
@@ -118,19 +108,19 @@ class Renderer:
                 HeldClip(kept, info, reader.clip), nbytes
             )
 
-    def _view(self, pixels: NDArray, pending: PendingClip) -> View:
+    def _plan(self, pixels: NDArray, pending: PendingClip) -> CropPlan:
         height, width = pixels.shape[:2]
+        if isinstance(pending.reader, HeldClip) and not self._geometry.crops_at_random:
+            return self._geometry.flip_only(height, width, pending.context.seed)
         self.check_size(height, width)
         aspect = pending.reader.info.pixel_aspect
-        view = self._geometry.displayed_view(height, width, aspect, Draws(pending.context.seed))
-        self.check_size(view.window.height, view.window.width)  # The aspect may be absurd.
+        plan = self._geometry.displayed_plan(height, width, aspect, pending.context.seed)
+        self.check_size(*plan.size)  # The aspect may be absurd.
         count = len(pending.reader.clip.numbers)
-        nbytes = (
-            count * view.window.height * view.window.width * 3 * pending.normalizer.dtype.itemsize
-        )
+        nbytes = count * plan.size[0] * plan.size[1] * 3 * pending.normalizer.dtype.itemsize
         subject = f"the clip of {count:,} frames, which frames= and size= can shrink,"
         pending.limits.check("decoded_size", nbytes, subject)
-        return view if self._interpolation == "nearest" else trimmed(view)
+        return plan
 
     def check_size(self, height: int, width: int) -> None:
         if self._max_pixels is not None and height * width > self._max_pixels:
@@ -138,7 +128,3 @@ class Renderer:
                 f"its frames are {width} x {height}, which is over max_pixels="
                 f"{self._max_pixels:_.0f}. Raise that if such videos are real."
             )
-
-
-def _copy(pixels: NDArray, out: NDArray) -> None:
-    out[...] = pixels

@@ -1,0 +1,67 @@
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+_Pixels: TypeAlias = npt.NDArray[np.uint8]
+_Size: TypeAlias = tuple[int, int]  # Height and width.
+_Box: TypeAlias = tuple[int, int, int, int]  # Top, left, height and width.
+_Range: TypeAlias = tuple[float, float]
+
+# The options size, crop, resize, scale, ratio and flip.
+_Geometry: TypeAlias = tuple[_Size | None, str, int | None, _Range, _Range, float]
+# The crop, the size that it is scaled to, the window that is cut from that, and whether to flip.
+_Plan: TypeAlias = tuple[_Box, _Size, _Box, bool]
+# The filter, one pixel of padding, and for float outputs each channel's gain and shift.
+_Style: TypeAlias = tuple[str, bytes, Sequence[float], Sequence[float]]
+
+class Progress:
+    """What other threads may ask and do while `decode_jpegs` runs."""
+
+    @property
+    def file(self) -> int:
+        """The index of the file that was last worked on."""
+
+    def cancel(self) -> None:
+        """Make the call return soon, with its unfinished files marked as cancelled."""
+
+def plan_crop(geometry: _Geometry, height: int, width: int, seed: int) -> _Plan:
+    """Draw the crop plan for a picture of this size."""
+
+def reduction(geometry: _Geometry, height: int, width: int) -> int:
+    """Return how far a decoder may shrink a picture of this size: by 1, 2, 4 or 8."""
+
+def render(pixels: _Pixels, plan: _Plan, style: _Style, out: npt.NDArray[Any]) -> None:
+    """Write a plan's window of `(H, W, C)` pixels into a contiguous `uint8` or `float32` array."""
+
+def decode_jpegs(
+    files: Sequence[bytes | tuple[Any, ...]],
+    seeds: Sequence[int],
+    geometry: _Geometry,
+    style: _Style,
+    exif: bool,
+    limits: tuple[int, int, int],
+    progress: Progress,
+    out: npt.NDArray[Any] | None = None,
+    rows: Sequence[int] = (),
+) -> tuple[list[int], npt.NDArray[np.int64], dict[int, _Pixels], float]:
+    """Read, decode and render JPEG files in one call, without the GIL.
+
+    The call stops early once its pictures have taken 128 MiB. Call it again for the other files.
+
+    Args:
+        files: Each is bytes, or starts with a local file's `(path, start, stop, version)`.
+        limits: The most bytes in a file, pixels in a picture, and bytes in a decoded picture.
+        out: A contiguous `(B, H, W, C)` batch, in which each file has one of the `rows`. Without
+            it, pictures are decoded whole: reduced and upright, but not cropped.
+
+    Returns:
+        A `mmload.native.Status` for each file that was tried. A table with a row for each of them:
+        the eleven numbers of its plan, its reduction, and the height and width that the plan is
+        for. The whole pictures, by their files' indices. And the seconds spent in reading.
+    """
+
+def uses_avx2() -> bool: ...
+def allow_avx2(is_allowed: bool) -> None:
+    """Choose between the AVX2 kernels, if the processor has them, and the portable ones."""

@@ -1,0 +1,246 @@
+#include "colour.h"
+
+#include <algorithm>
+
+#include "simd.h"
+
+namespace mmload {
+namespace {
+
+// Smooth upsampling takes three parts of the nearer sample and one of the farther, first down and
+// then across. That makes 16 parts, and libjpeg alternates its rounding so that it has no bias.
+struct Rounding {
+  std::uint16_t even;
+  std::uint16_t odd;
+};
+
+constexpr Rounding kBothWays = {8, 7};
+constexpr Rounding kOneWay = {4, 8};
+
+MMLOAD_INLINE void blend_down(Bytes near, Bytes far, std::span<std::uint16_t> sums) {
+  for (std::size_t x = 0; x < sums.size(); ++x) {
+    sums[x] = static_cast<std::uint16_t>((3 * near[x]) + far[x]);
+  }
+}
+
+MMLOAD_INLINE std::uint8_t sixteenth(int sum) {
+  return static_cast<std::uint8_t>(static_cast<std::uint16_t>(sum) >> 4);
+}
+
+// `sums` has one more on each side than `out` has pairs.
+MMLOAD_INLINE void blend_across(std::span<const std::uint16_t> sums, Rounding rounding,
+                                MutableBytes out) {
+  for (std::size_t x = 0; x < out.size() / 2; ++x) {
+    out[2 * x] = sixteenth((3 * sums[x + 1]) + sums[x] + rounding.even);
+    out[(2 * x) + 1] = sixteenth((3 * sums[x + 1]) + sums[x + 2] + rounding.odd);
+  }
+}
+
+MMLOAD_INLINE void finish_down(std::span<const std::uint16_t> sums, std::uint16_t rounding,
+                               MutableBytes out) {
+  for (std::size_t x = 0; x < out.size(); ++x) {
+    out[x] = sixteenth((4 * sums[x]) + rounding);
+  }
+}
+
+MMLOAD_INLINE void grey_to_rgb(Bytes grey, MutableBytes rgb) {
+  for (std::size_t x = 0; x < grey.size(); ++x) {
+    rgb[3 * x] = rgb[(3 * x) + 1] = rgb[(3 * x) + 2] = grey[x];
+  }
+}
+
+// The weights below are fixed-point numbers with 16 binary places.
+constexpr int kOne = 1 << 16;
+
+MMLOAD_INLINE int rounded(int fixed) { return (fixed + (kOne / 2)) >> 16; }
+
+// Pillow's weights, since it converts the pictures of all other decoders.
+MMLOAD_INLINE void rgb_to_grey(Bytes rgb, MutableBytes grey) {
+  for (std::size_t x = 0; x < grey.size(); ++x) {
+    const int sum = (19595 * rgb[3 * x]) + (38470 * rgb[(3 * x) + 1]) + (7471 * rgb[(3 * x) + 2]);
+    grey[x] = static_cast<std::uint8_t>(rounded(sum));
+  }
+}
+
+constexpr int kNeutral = 128;
+constexpr int kRedByCr = 91881;
+constexpr int kGreenByCb = -22554;
+constexpr int kGreenByCr = -46802;
+constexpr int kBlueByCb = 116130;
+
+struct YCbCr {
+  Bytes y;
+  Bytes cb;
+  Bytes cr;
+};
+
+void to_rgb_portable(YCbCr in, MutableBytes rgb) {
+  const auto sample = [](int value) {
+    return static_cast<std::uint8_t>(std::clamp(value, 0, 255));
+  };
+  for (std::size_t x = 0; x < in.y.size(); ++x) {
+    const int y = in.y[x];
+    const int cb = in.cb[x] - kNeutral;
+    const int cr = in.cr[x] - kNeutral;
+    rgb[3 * x] = sample(y + rounded(kRedByCr * cr));
+    rgb[(3 * x) + 1] = sample(y + rounded((kGreenByCb * cb) + (kGreenByCr * cr)));
+    rgb[(3 * x) + 2] = sample(y + rounded(kBlueByCb * cb));
+  }
+}
+
+#ifdef MMLOAD_AVX2
+
+constexpr Index kPixelsAtOnce = 32;
+
+struct Rgb {
+  __m256i red;
+  __m256i green;
+  __m256i blue;
+};
+
+MMLOAD_AVX2 MMLOAD_INLINE __m256i green_offsets(__m256i cb_and_cr) {
+  const __m256i sums = weigh_pairs(cb_and_cr, kGreenByCb, kGreenByCr + kOne);
+  return _mm256_srai_epi32(_mm256_add_epi32(sums, _mm256_set1_epi32(kOne / 2)), 16);
+}
+
+// Works in 16-bit lanes, so each weight is split into whole additions and a fraction that fits.
+MMLOAD_AVX2 MMLOAD_INLINE Rgb convert(__m256i y, __m256i cb, __m256i cr) {
+  cb = _mm256_sub_epi16(cb, _mm256_set1_epi16(kNeutral));
+  cr = _mm256_sub_epi16(cr, _mm256_set1_epi16(kNeutral));
+  // This multiplication has 15 binary places. Red's weight is odd, but loses nothing by halving:
+  // all 256 products round as before.
+  const __m256i red = _mm256_mulhrs_epi16(cr, _mm256_set1_epi16((kRedByCr - kOne) / 2));
+  const __m256i blue = _mm256_mulhrs_epi16(cb, _mm256_set1_epi16((kBlueByCb - (2 * kOne)) / 2));
+  const __m256i green = _mm256_packs_epi32(green_offsets(_mm256_unpacklo_epi16(cb, cr)),
+                                           green_offsets(_mm256_unpackhi_epi16(cb, cr)));
+  return {_mm256_add_epi16(_mm256_add_epi16(y, cr), red),
+          _mm256_add_epi16(_mm256_sub_epi16(y, cr), green),
+          _mm256_add_epi16(_mm256_add_epi16(y, _mm256_add_epi16(cb, cb)), blue)};
+}
+
+// Puts one channel's share of the `kThird`-th 16 bytes of 16 pixels in place, and zeros elsewhere.
+template <int kThird, int kChannel>
+MMLOAD_AVX2 MMLOAD_INLINE __m256i spread(__m256i channel) {
+  static constexpr auto kPicks = [] {
+    std::array<std::int8_t, 32> picks{};
+    for (int byte = 0; byte < 32; ++byte) {
+      const int place = (16 * kThird) + (byte % 16);
+      picks[byte] = static_cast<std::int8_t>(place % 3 == kChannel ? place / 3 : -1);
+    }
+    return picks;
+  }();
+  return _mm256_shuffle_epi8(channel, load256(kPicks.data()));
+}
+
+template <int kThird>
+MMLOAD_AVX2 MMLOAD_INLINE void store_third(const Rgb& pixels, std::uint8_t* out) {
+  const __m256i bytes = _mm256_or_si256(
+      _mm256_or_si256(spread<kThird, 0>(pixels.red), spread<kThird, 1>(pixels.green)),
+      spread<kThird, 2>(pixels.blue));
+  store_halves(out + (Index{16} * kThird), out + (Index{16} * (kThird + 3)), bytes);
+}
+
+// Needs at least `kPixelsAtOnce`. The last step overlaps the one before, and so stays in the row.
+MMLOAD_AVX2 void to_rgb_avx2(YCbCr in, MutableBytes rgb) {
+  const __m256i zero = _mm256_setzero_si256();
+  for (Index next = 0; next < std::ssize(in.y); next += kPixelsAtOnce) {
+    const Index x = std::min(next, std::ssize(in.y) - kPixelsAtOnce);
+    const __m256i y = load256(&in.y[x]);
+    const __m256i cb = load256(&in.cb[x]);
+    const __m256i cr = load256(&in.cr[x]);
+    const Rgb low = convert(_mm256_unpacklo_epi8(y, zero), _mm256_unpacklo_epi8(cb, zero),
+                            _mm256_unpacklo_epi8(cr, zero));
+    const Rgb high = convert(_mm256_unpackhi_epi8(y, zero), _mm256_unpackhi_epi8(cb, zero),
+                             _mm256_unpackhi_epi8(cr, zero));
+    const Rgb pixels = {_mm256_packus_epi16(low.red, high.red),
+                        _mm256_packus_epi16(low.green, high.green),
+                        _mm256_packus_epi16(low.blue, high.blue)};
+    store_third<0>(pixels, &rgb[3 * x]);
+    store_third<1>(pixels, &rgb[3 * x]);
+    store_third<2>(pixels, &rgb[3 * x]);
+  }
+}
+
+#endif
+
+void to_rgb(YCbCr in, MutableBytes rgb) {
+#ifdef MMLOAD_AVX2
+  if (uses_avx2() && std::ssize(in.y) >= kPixelsAtOnce) {
+    to_rgb_avx2(in, rgb);
+    return;
+  }
+#endif
+  to_rgb_portable(in, rgb);
+}
+
+}  // namespace
+
+void ColourConverter::start(std::span<const Plane> planes, int reduction, int channels) {
+  planes_ = planes;
+  channels_ = channels;
+  // libjpeg only repeats samples at an eighth of the size, and in rows of one or two.
+  const Plane& chroma = planes.back();
+  is_smooth_ = reduction < kBlockSide && (chroma.subsampling.width == 1 || chroma.size.width > 2);
+}
+
+void ColourConverter::convert_row(Index y, Index left, MutableBytes out) {
+  const Index width = std::ssize(out) / channels_;
+  const Bytes luma = planes_[0].row(y, left, width);
+  if (planes_.size() == 1) {
+    if (channels_ == 1) {
+      std::ranges::copy(luma, out.begin());
+    } else {
+      call_for_this_cpu<grey_to_rgb>(luma, out);
+    }
+    return;
+  }
+  const MutableBytes rgb = channels_ == 3 ? out : scratch(rgb_, 3 * width);
+  to_rgb({luma, upsampled(1, y, left, width), upsampled(2, y, left, width)}, rgb);
+  if (channels_ == 1) {
+    call_for_this_cpu<rgb_to_grey>(rgb, out);
+  }
+}
+
+Bytes ColourConverter::upsampled(int component, Index y, Index left, Index width) {
+  const Plane& plane = planes_[component];
+  const auto [down, across] = plane.subsampling;
+  if (down == 1 && across == 1) {
+    return plane.row(y, left, width);
+  }
+  const Index near = y / down;
+  if (!is_smooth_) {
+    const MutableBytes out = scratch(rows_[component], width);
+    for (Index x = 0; x < width; ++x) {
+      out[x] = plane.row(near, (left + x) / across, 1)[0];
+    }
+    return out;
+  }
+
+  // At the picture's edge, the farther sample is the nearer one again.
+  const Index neighbour = y % 2 == 0 ? near - 1 : near + 1;
+  const Index far = down == 1 ? near : std::clamp<Index>(neighbour, 0, plane.size.height - 1);
+  if (across == 1) {
+    const auto sums = scratch(sums_, width);
+    const MutableBytes out = scratch(rows_[component], width);
+    call_for_this_cpu<blend_down>(plane.row(near, left, width), plane.row(far, left, width), sums);
+    call_for_this_cpu<finish_down>(sums, y % 2 == 0 ? kOneWay.even : kOneWay.odd, out);
+    return out;
+  }
+
+  // A neighbour may also be missing because it is not held. It then serves only a dropped pixel.
+  const Index first = left / 2;
+  const Index count = divide_up(left + width, 2) - first;
+  const Index start = std::max(first - 1, plane.held.left);
+  const Index stop = std::min({first + count + 1, plane.held.right(), plane.size.width});
+  const auto sums = scratch(sums_, count + 2);
+  const auto known = sums.subspan(start - (first - 1), stop - start);
+  call_for_this_cpu<blend_down>(plane.row(near, start, stop - start),
+                                plane.row(far, start, stop - start), known);
+  sums.front() = known.front();
+  sums.back() = known.back();
+  const MutableBytes out = scratch(rows_[component], 2 * count);
+  call_for_this_cpu<blend_across>(sums, down == 2 ? kBothWays : kOneWay, out);
+  return out.subspan(left % 2, width);
+}
+
+}  // namespace mmload

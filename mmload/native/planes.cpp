@@ -1,0 +1,99 @@
+#include "planes.h"
+
+#include <algorithm>
+#include <tuple>
+
+namespace mmload {
+namespace {
+
+// Returns the first MCU and the count that some pixels need along one side. Where colour is
+// subsampled, a pixel also takes some from the next sample, which may lie in the next MCU.
+std::pair<Index, Index> mcus_for(Index start, Index stop, Index mcu, Index mcus,
+                                 bool is_subsampled) {
+  const Index margin = is_subsampled ? 1 : 0;
+  const Index first = std::max<Index>(start - margin, 0) / mcu;
+  return {first, std::min(divide_up(stop + margin, mcu), mcus) - first};
+}
+
+}  // namespace
+
+void Planes::start(const Header& header, int reduction, Box region) {
+  const Size mcu = header.mcu_size();
+  const Size mcus = header.mcus();
+  const Size luma = header.components[0].blocks;
+  const Size chroma = header.components[header.component_count - 1].blocks;
+  std::tie(held_.top, held_.height) = mcus_for(region.top, region.bottom(), mcu.height / reduction,
+                                               mcus.height, chroma.height < luma.height);
+  std::tie(held_.left, held_.width) = mcus_for(region.left, region.right(), mcu.width / reduction,
+                                               mcus.width, chroma.width < luma.width);
+  width_ = mcus.width;
+  x_ = y_ = size_ = 0;
+  count_ = header.component_count;
+  targets_.clear();
+  for (int component = 0; component < count_; ++component) {
+    add_plane(header, component, reduction);
+  }
+  MutableBytes rest = scratch(memory_, size_);
+  for (Plane& plane : std::span(planes_).first(count_)) {
+    plane.samples = rest.first(plane.held.size().area());
+    rest = rest.subspan(plane.samples.size());
+  }
+}
+
+void Planes::add_plane(const Header& header, int component, int reduction) {
+  const Size luma = header.components[0].blocks;
+  const Size blocks = header.components[component].blocks;
+  Plane& plane = planes_[component];
+  plane.subsampling = {luma.height / blocks.height, luma.width / blocks.width};
+  int side = kBlockSide / reduction;
+  // As libjpeg does, reduce colour less in place of upsampling it afterwards.
+  if (reduction > 1 && plane.subsampling.area() == 4) {
+    plane.subsampling = {1, 1};
+    side *= 2;
+  }
+  plane.size = {divide_up(header.size.height, reduction * plane.subsampling.height),
+                divide_up(header.size.width, reduction * plane.subsampling.width)};
+  const Size mcu = {blocks.height * side, blocks.width * side};
+  plane.held = {held_.top * mcu.height, held_.left * mcu.width, held_.height * mcu.height,
+                held_.width * mcu.width};
+
+  const Index stride = plane.held.width;
+  for (Index y = 0; y < mcu.height; y += side) {
+    for (Index x = 0; x < mcu.width; x += side) {
+      targets_.push_back({.idct = idct_for(side),
+                          .component = component,
+                          .first = size_ + (y * stride) + x,
+                          .across = mcu.width,
+                          .down = mcu.height * stride,
+                          .stride = stride});
+    }
+  }
+  size_ += plane.held.size().area();
+  for (int zigzag = 0; zigzag < kBlockSize; ++zigzag) {
+    const std::uint16_t quantizer = header.components[component].quantizers[zigzag];
+    quantizers_[component][kPlaceOfZigzag[zigzag]] = static_cast<std::int16_t>(quantizer);
+  }
+}
+
+// The IDCTs check no bounds. They run only for MCUs in `held_`, for which the planes are sized.
+void Planes::add(std::span<const std::int16_t> coefficients) {
+  for (; !coefficients.empty(); coefficients = coefficients.subspan(targets_.size() * kBlockSize)) {
+    const Index y = y_ - held_.top;
+    const Index x = x_ - held_.left;
+    if (0 <= y && y < held_.height && 0 <= x && x < held_.width) {
+      for (auto rest = coefficients; const Target& target : targets_) {
+        std::uint8_t* out = &memory_[target.first + (y * target.down) + (x * target.across)];
+        require(target.idct(rest.first<kBlockSize>(), quantizers_[target.component], out,
+                            target.stride),
+                Status::kUnsupported);
+        rest = rest.subspan(kBlockSize);
+      }
+    }
+    if (++x_ == width_) {
+      x_ = 0;
+      ++y_;
+    }
+  }
+}
+
+}  // namespace mmload
