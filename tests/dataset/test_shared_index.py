@@ -183,8 +183,10 @@ def test_a_key_that_a_later_release_adds_is_passed_over(data):
     assert texts(data, **UNSCANNED) == ALL
 
 
-def test_an_index_of_format_1_still_opens():
-    assert texts(Path(__file__).with_name("shared-index-1"), **UNSCANNED) == texts_of(0)
+def test_an_index_of_format_1_still_opens(tmp_path):
+    # A copy, since at the very path where it was indexed, a new checkout counts as a change.
+    folder = shutil.copytree(Path(__file__).with_name("shared-index-1"), tmp_path / "copy")
+    assert texts(folder, **UNSCANNED) == texts_of(0)
 
 
 class Copy(mmload.Adapter):
