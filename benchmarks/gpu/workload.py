@@ -28,7 +28,7 @@ class GpuWorkload(ImageWorkload):
         """Say what the job is, in a sentence."""
         sizes = [path.stat().st_size for path in self.originals.iterdir()]
         return (
-            f"{self.samples:,} links to JPEGs (long side {LONG_SIDE}, quality {QUALITY}, 4:4:4, "
+            f"{self.samples:,} links to JPEGs (long side {LONG_SIDE}, quality {QUALITY}, "
             f"mean {sum(sizes) / len(sizes) / 1e3:.0f} kB) in {CLASSES} class folders, in the page "
             f"cache.\nRandom resized crop to {SIZE}, flip, labels, shuffled batches of "
             f"{self.batch_size}, as normalised float32 on {self.device}."

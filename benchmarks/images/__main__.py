@@ -21,6 +21,9 @@ def parse_arguments() -> Namespace:
     parser = harness.argument_parser("images", __doc__)
     parser.add_argument("photos", type=Path, help="any folder of photos")
     parser.add_argument(
+        "--web", action="store_true", help="use small files of quality 75, as scraped sets have"
+    )
+    parser.add_argument(
         "--shards",
         type=harness.positive,
         default=4,
@@ -69,11 +72,12 @@ def main() -> int:
             root=Path(root),
             samples=arguments.shards * SHARD_SAMPLES,
             batch_size=arguments.batch_size,
+            web=arguments.web,
         )
         build(workload, arguments.photos)
         kept_index = keep_index(workload) if arguments.index == "kept" else None
         contestants = lineup.contestants(kept_index=kept_index, ffmpeg=arguments.ffmpeg)
-        return harness.run(arguments, workload, contestants, lineup.targets())
+        return harness.run(arguments, workload, contestants, lineup.targets(web=arguments.web))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,14 @@ from typing import NamedTuple
 
 from PIL import Image, ImageOps
 
-from benchmarks.images.workload import CLASSES, LONG_SIDE, QUALITY, SHARD_SAMPLES, ImageWorkload
+from benchmarks.images.workload import (
+    CLASSES,
+    LONG_SIDE,
+    QUALITY,
+    SHARD_SAMPLES,
+    WEB_QUALITY,
+    ImageWorkload,
+)
 
 SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".avif", ".bmp", ".tif", ".tiff"}
 
@@ -24,7 +31,7 @@ class Sample(NamedTuple):
 
 def build(workload: ImageWorkload, photos: Path) -> None:
     """Write all three forms of `workload`. Too few photos are repeated, each in its own file."""
-    jpegs = encode(photos, workload.samples)
+    jpegs = encode(photos, workload.samples, web=workload.web)
     samples = [
         Sample(f"{index:07}", jpegs[index % len(jpegs)], label)
         for index, label in enumerate(workload.labels)
@@ -41,22 +48,22 @@ def build(workload: ImageWorkload, photos: Path) -> None:
     _write_tar(workload.single_tar, samples)
 
 
-def encode(photos: Path, most: int) -> list[bytes]:
+def encode(photos: Path, most: int, *, web: bool = False) -> list[bytes]:
     """Return the workload's JPEGs: one for each photo in the folder, up to `most`."""
-    jpegs = list(islice(_jpegs(photos), most))
+    jpegs = list(islice(_jpegs(photos, web), most))
     if not jpegs:
         raise SystemExit(f"{photos}: no photos there (looked for {' '.join(sorted(SUFFIXES))})")
     return jpegs
 
 
-def _jpegs(photos: Path) -> Iterator[bytes]:
+def _jpegs(photos: Path, web: bool) -> Iterator[bytes]:
     """Yield each photo upright, in RGB, at the workload's size and quality.
 
-    Colour is stored at full resolution, which brings the files to about the size of ImageNet's.
+    Two in three have colour at full resolution, which brings the files to the size of ImageNet's.
+    Those for the `web` have a lower quality, and all have colour at half.
     """
-    for path in sorted(photos.rglob("[!.]*")):
-        if path.suffix.lower() not in SUFFIXES:
-            continue
+    paths = (path for path in sorted(photos.rglob("[!.]*")) if path.suffix.lower() in SUFFIXES)
+    for number, path in enumerate(paths):
         try:
             with Image.open(path) as stored:
                 photo = ImageOps.exif_transpose(stored).convert("RGB")
@@ -64,7 +71,10 @@ def _jpegs(photos: Path) -> Iterator[bytes]:
             raise SystemExit(f"{path}: cannot read this photo ({error})") from error
         photo = ImageOps.contain(photo, (LONG_SIDE, LONG_SIDE))
         encoded = io.BytesIO()
-        photo.save(encoded, "JPEG", quality=QUALITY, subsampling="4:4:4")
+        subsampling = "4:2:0" if web or number % 3 == 2 else "4:4:4"
+        photo.save(
+            encoded, "JPEG", quality=WEB_QUALITY if web else QUALITY, subsampling=subsampling
+        )
         yield encoded.getvalue()
 
 

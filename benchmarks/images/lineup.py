@@ -6,7 +6,16 @@ from benchmarks.harness import Contestant, Target
 
 PACKAGE = "benchmarks.images.contestants"
 SOURCES = ("folder", "shards")
-PEERS = ("stock", "tuned", "webdataset", "spdl", "spdl-torchcodec", "dali", "turboloader")
+PEERS = (
+    "stock",
+    "tuned",
+    "webdataset",
+    "spdl",
+    "spdl-torchcodec",
+    "spdl-simplejpeg",
+    "dali",
+    "turboloader",
+)
 
 
 def contestants(*, kept_index: Path | None, ffmpeg: Path | None) -> list[Contestant]:
@@ -66,7 +75,7 @@ def contestants(*, kept_index: Path | None, ffmpeg: Path | None) -> list[Contest
         ),
         Contestant(
             name="spdl-simplejpeg",
-            setup="the same SPDL pipeline with mmload's decoder, crops and resize, and no checks",
+            setup="the same SPDL pipeline with simplejpeg and torch's uint8 resize",
             entry=f"{PACKAGE}.with_spdl_simplejpeg:epochs",
             output="uint8",
         ),
@@ -91,18 +100,18 @@ def contestants(*, kept_index: Path | None, ffmpeg: Path | None) -> list[Contest
     ]
 
 
-def targets() -> list[Target]:
+def targets(*, web: bool) -> list[Target]:
     """Return the targets. Those against stock use normalised float32, which is what it makes."""
+    if web:
+        return [Target(f"mmload-{source}-uint8", PEERS, 2.5) for source in SOURCES]
     return [
         target
         for source in SOURCES
         for target in (
-            Target(f"mmload-{source}-float32", ("stock",), 2.5),
-            Target(f"mmload-{source}-uint8", PEERS, 1.4),
-            Target(f"mmload-{source}-uint8", ("spdl",), 3),
-            Target(f"mmload-{source}-uint8", ("spdl-simplejpeg",), 1),
-            Target(f"mmload-{source}-uint8", ("decode-only",), 0.85),
-            Target(f"mmload-{source}-float32", ("stock",), 1, "peak_memory_mb"),
+            Target(f"mmload-{source}-uint8", PEERS, 2.0),
+            Target(f"mmload-{source}-float32", ("stock",), 3.5),
+            Target(f"mmload-{source}-uint8", ("decode-only",), 1.2),
+            Target(f"mmload-{source}-float32", ("stock",), 0.67, "peak_memory_mb"),
             Target(f"mmload-{source}-float32", ("stock",), 1, "first_batch_ms"),
         )
     ]

@@ -10,7 +10,7 @@ from benchmarks.harness import WrongOutputError, expect
 CLASSES = 8
 SHARD_SAMPLES = 256
 LONG_SIDE = 500
-QUALITY = 96
+QUALITY, WEB_QUALITY = 96, 75
 
 SIZE = 224
 SCALE = (0.08, 1.0)
@@ -29,6 +29,7 @@ class ImageWorkload:
     root: Path
     samples: int
     batch_size: int
+    web: bool = False
 
     @property
     def folder(self) -> Path:
@@ -59,8 +60,9 @@ class ImageWorkload:
     def describe(self) -> str:
         """Say what the job is, in a sentence."""
         stored = sum(path.stat().st_size for path in self.folder.glob("*/*.jpg"))
+        kind = f"{WEB_QUALITY}, 4:2:0" if self.web else f"{QUALITY}, 4:4:4 or for a third 4:2:0"
         return (
-            f"{self.samples:,} JPEGs (long side {LONG_SIDE}, quality {QUALITY}, 4:4:4, mean "
+            f"{self.samples:,} JPEGs (long side {LONG_SIDE}, quality {kind}, mean "
             f"{stored / self.samples / 1e3:.0f} kB) in {CLASSES} class folders and "
             f"{len(self.shards)} shards, in the page cache.\nRandom resized crop to {SIZE}, "
             f"antialiased, flip, labels, shuffled batches of {self.batch_size}."

@@ -20,7 +20,7 @@ CONTESTANTS = [
     for crop, setup in CROPS.items()
     for name, entry in (("mmload", "with_mmload"), ("stock", "stock"))
 ]
-TARGETS = [Target(f"mmload-{crop}", (f"stock-{crop}",), 3) for crop in CROPS]
+TARGETS = [Target(f"mmload-{crop}", (f"stock-{crop}",), 5) for crop in CROPS]
 
 
 def main() -> int:
