@@ -82,4 +82,5 @@ nav:
       - api.md
       - limits.md
       - architecture.md
+      - The native core: native.md
       - contributing.md
