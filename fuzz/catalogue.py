@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from mmload.dataset.shared import catalogue
+from mmload.dataset.shared_index import catalogue
 
 STORED = Path(__file__).parents[1] / "tests/dataset/shared-index-1" / catalogue.CATALOGUE
 PREAMBLE, BODY = STORED.read_bytes()[:12], STORED.read_bytes()[12:]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from mmload.cache.cache import Cache
 from mmload.dataset.dataset import Dataset
-from mmload.dataset.mixing import mix
+from mmload.dataset.mix import mix
 from mmload.dataset.stream.stream import Stream
 from mmload.errors import DatasetError, Error, SampleError, StateError, StorageError
 from mmload.pipeline.pipeline import Pipeline
@@ -21,17 +21,17 @@ from mmload.plugin.limits import Limits
 from mmload.storage.retry import Retry
 
 if TYPE_CHECKING:
-    from mmload.device.prefetching import prefetch
+    from mmload.device.prefetch import prefetch
     from mmload.drop_in.data_loader import DataLoader
     from mmload.fields.audio.field import Audio
     from mmload.fields.audio.log_mel import LogMel
-    from mmload.fields.image import Image
+    from mmload.fields.image.field import Image
     from mmload.fields.label import Label
     from mmload.fields.plain import Array, Bytes, Field, Key, Valid, Value
     from mmload.fields.text import Text
     from mmload.fields.video.field import Video
-    from mmload.loader.buckets import Buckets
     from mmload.loader.loader import Loader
+    from mmload.samplers.buckets import Buckets
 
     __version__: str
 
@@ -77,11 +77,11 @@ __all__ = [
 _NEEDS_TORCH = {
     "Array": "fields.plain",
     "Audio": "fields.audio.field",
-    "Buckets": "loader.buckets",
+    "Buckets": "samplers.buckets",
     "Bytes": "fields.plain",
     "DataLoader": "drop_in.data_loader",
     "Field": "fields.plain",
-    "Image": "fields.image",
+    "Image": "fields.image.field",
     "Key": "fields.plain",
     "Label": "fields.label",
     "Loader": "loader.loader",
@@ -90,7 +90,7 @@ _NEEDS_TORCH = {
     "Valid": "fields.plain",
     "Value": "fields.plain",
     "Video": "fields.video.field",
-    "prefetch": "device.prefetching",
+    "prefetch": "device.prefetch",
 }
 
 if not TYPE_CHECKING:  # Hidden from type checkers, which would otherwise accept any name.

@@ -9,8 +9,8 @@ import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from mmload.cache.admission import MOST_ADMISSIONS, Admission
 from mmload.cache.database import Database
-from mmload.cache.pace import MOST_PACES, Pace
 
 FORMAT_VERSION = 1
 
@@ -53,16 +53,16 @@ class Disk:
         """Note that so many samples of some data come next, and return the horizon for `put`."""
 
         def work(db: sqlite3.Connection) -> float:
-            pace, now = Pace(), time.time()
+            pace, now = Admission(), time.time()
             for (text,) in db.execute("SELECT pace FROM paces WHERE data = ?", [data]):
                 count, marks = json.loads(text)
-                pace = Pace(count, tuple((then, when) for then, when in marks))
+                pace = Admission(count, tuple((then, when) for then, when in marks))
             pace = pace.advanced(samples, pass_length, now)
             db.execute("REPLACE INTO paces VALUES (?, ?, ?)", [data, now, json.dumps(pace[:2])])
             db.execute(
                 "DELETE FROM paces WHERE data IN "
                 "(SELECT data FROM paces ORDER BY used DESC LIMIT -1 OFFSET ?)",
-                [MOST_PACES],
+                [MOST_ADMISSIONS],
             )
             return pace.horizon
 

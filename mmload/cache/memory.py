@@ -7,7 +7,7 @@ import threading
 from collections.abc import Hashable
 from typing import Any
 
-from mmload.cache.pace import MOST_PACES, Pace
+from mmload.cache.admission import MOST_ADMISSIONS, Admission
 
 _ENTRY_OVERHEAD = 600  # The key, the entry and the value's own Python objects.
 
@@ -32,17 +32,17 @@ class Memory:
         self._capacity = capacity
         self._size = 0
         self._entries: collections.OrderedDict[Hashable, _Entry] = collections.OrderedDict()
-        self._paces: dict[str, Pace] = {}
+        self._admissions: dict[str, Admission] = {}
         self._now = 0
 
     def advance(self, data: str, samples: int, pass_length: int) -> float:
         """Note that so many samples of some data come next, and return the horizon for `put`."""
         with _lock:
             self._now += 1
-            pace = self._paces.pop(data, Pace()).advanced(samples, pass_length, self._now)
-            self._paces[data] = pace
-            if len(self._paces) > MOST_PACES:
-                del self._paces[next(iter(self._paces))]
+            pace = self._admissions.pop(data, Admission()).advanced(samples, pass_length, self._now)
+            self._admissions[data] = pace
+            if len(self._admissions) > MOST_ADMISSIONS:
+                del self._admissions[next(iter(self._admissions))]
             return pace.horizon
 
     def get(self, key: Hashable) -> Any:

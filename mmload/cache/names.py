@@ -6,7 +6,7 @@ In doubt a detail stays in the name. That may cost a miss, but never gives a wro
 import hashlib
 
 from mmload.storage import urls
-from mmload.storage.merging import Location
+from mmload.storage.location import Location
 from mmload.storage.servers import server_of
 from mmload.storage.signatures import unsigned
 from mmload.storage.storage import Access

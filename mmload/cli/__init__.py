@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 import typer
 
 from mmload.cli import pairs, terminal
-from mmload.cli.source import Limit, OnBadShard, Source, StorageOptions, takes_source
+from mmload.cli.source import Limit, OnBadShard, SourceOptions, StorageOptions, takes_source
 from mmload.errors import Error
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -37,7 +37,7 @@ def _about() -> None:
 @app.command()
 def demo() -> None:
     """Generate a small data set, load it, and show the batches."""
-    from mmload.cli.demonstration import run
+    from mmload.cli.commands.demo import run
 
     run()
 
@@ -45,21 +45,21 @@ def demo() -> None:
 @app.command()
 @takes_source
 def inspect(
-    source: Source,
+    source: SourceOptions,
     measure: Annotated[int, typer.Option(min=1, help="How many samples to open.")] = 64,
     as_json: AsJson = False,
 ) -> None:
     """Show a source's samples, parts and classes, and fields that read them."""
-    from mmload.cli.inspecting import describe, run
+    from mmload.cli.commands.inspect import describe, run
 
     terminal.show(run(source, measure=measure), describe, as_json)
 
 
 @app.command()
 @takes_source
-def check(source: Source, field: Fields = None, as_json: AsJson = False) -> None:
+def check(source: SourceOptions, field: Fields = None, as_json: AsJson = False) -> None:
     """Decode everything, and list bad samples and shards. Exits with 1 if there are any."""
-    from mmload.cli.checking import describe, run
+    from mmload.cli.commands.check import describe, run
 
     terminal.show(report := run(source, field or ()), describe, as_json)
     if report["bad_samples"] or report["bad_shards"]:
@@ -69,7 +69,7 @@ def check(source: Source, field: Fields = None, as_json: AsJson = False) -> None
 @app.command()
 @takes_source
 def preview(
-    source: Source,
+    source: SourceOptions,
     output: Annotated[Path, typer.Option("--output", "-o", help="The picture to write.")] = Path(
         "sheet.png"
     ),
@@ -84,10 +84,10 @@ def preview(
     as_json: AsJson = False,
 ) -> None:
     """Draw a contact sheet of what the model would see."""
-    from mmload.cli.previewing import describe, run
-    from mmload.cli.suggestion import Look
+    from mmload.cli.commands.preview import describe, run
+    from mmload.cli.suggestion import FieldOptions
 
-    look = Look(size, crop, source.encoding)
+    look = FieldOptions(size, crop, source.encoding)
     report = run(source, output, field or (), look, count=count, seed=seed)
     terminal.show(report, describe, as_json)
 
@@ -95,7 +95,7 @@ def preview(
 @app.command()
 @takes_source
 def bench(
-    source: Source,
+    source: SourceOptions,
     seconds: Annotated[float, typer.Option(min=0, help="How long to time each loader.")] = 5,
     batch_size: Annotated[
         int | None, typer.Option(min=1, show_default="32, or 4 with video")
@@ -107,17 +107,19 @@ def bench(
     as_json: AsJson = False,
 ) -> None:
     """Race mmload against torch's DataLoader, and show where mmload's time goes."""
-    from mmload.cli.racing import describe, run
-    from mmload.cli.suggestion import Look
+    from mmload.cli.commands.bench import describe, run
+    from mmload.cli.suggestion import FieldOptions
 
-    report = run(source, Look(size, crop, source.encoding), batch_size=batch_size, seconds=seconds)
+    report = run(
+        source, FieldOptions(size, crop, source.encoding), batch_size=batch_size, seconds=seconds
+    )
     terminal.show(report, describe, as_json)
 
 
 @app.command()
 @takes_source
 def pack(
-    source: Source,
+    source: SourceOptions,
     out: Annotated[str, typer.Argument(metavar="OUT", help="A new or empty local folder.")],
     shard_size: Annotated[str, typer.Option(help="The most that a shard holds.")] = "500MB",
     classes: Annotated[
@@ -134,7 +136,7 @@ def pack(
     as_json: AsJson = False,
 ) -> None:
     """Copy a source into WebDataset shards, and index them."""
-    from mmload.cli.packing import describe, run
+    from mmload.cli.commands.pack import describe, run
 
     report = run(
         source,
@@ -166,7 +168,7 @@ def index(
     as_json: AsJson = False,
 ) -> None:
     """Scan shards once, and write an index that every machine can use."""
-    from mmload.cli.indexing import describe, run
+    from mmload.cli.commands.index import describe, run
 
     options, limits = pairs.storage_options(storage_option), pairs.limits(limit)
     report = run(source, index, options, limits, rule=key, skip=on_bad_shard == "skip")
@@ -176,7 +178,7 @@ def index(
 @app.command()
 def plugins(as_json: AsJson = False) -> None:
     """List the installed plugins, and those that fail to load."""
-    from mmload.cli.plugin_list import describe, run
+    from mmload.cli.commands.plugins import describe, run
 
     terminal.show(run(), describe, as_json)
 

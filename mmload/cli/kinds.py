@@ -15,10 +15,10 @@ from mmload.cli.samples import Samples
 from mmload.dataset.cells import Cell
 from mmload.dataset.table import FolderLabel, Record, find_part
 from mmload.errors import Error, MissingExtraError, SampleError, listed
-from mmload.fields.decoding import Decoding
+from mmload.fields.decoders import DecoderChain
 from mmload.plugin.extensions import extension_of
 from mmload.storage import urls
-from mmload.storage.merging import Location
+from mmload.storage.location import Location
 
 LABEL_NAMES = ("label", "cls")
 IN_THE_CELL = frozenset({"text", "json", "label", "number", "value"})
@@ -58,7 +58,7 @@ class Kinds:
         """Tell whether an MP4 or the like has sound and no pictures."""
         with contextlib.suppress(SampleError, MissingExtraError):
             for part in self._samples.read(self._samples.files_of(record, name)[:1]):
-                info = Decoding(part, "audio", self._samples.registry).request.info
+                info = DecoderChain(part, "audio", self._samples.registry).request.info
                 return bool(info.channels and not info.height)
         return False
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from mmload.batch.single import load_one, read_parts
 from mmload.cli import terminal
 from mmload.dataset.dataset import Dataset
 from mmload.dataset.stream.stream import Stream
@@ -14,7 +15,6 @@ from mmload.dataset.table import Record
 from mmload.fields.base import BaseField
 from mmload.fields.plain import Bytes
 from mmload.fields.selection import Part
-from mmload.loader.unbatched import load_one, read_parts
 from mmload.order.permutation import permute
 from mmload.order.seeds import derive
 from mmload.pipeline.machine import usable_cores

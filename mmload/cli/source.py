@@ -33,7 +33,7 @@ OnBadShard = Annotated[
 
 
 @dataclasses.dataclass(frozen=True)
-class Source:
+class SourceOptions:
     """Each attribute is a parameter of every command that is marked `@takes_source`."""
 
     paths: Annotated[
@@ -101,12 +101,12 @@ class Source:
 
 def takes_source(command: Callable[..., None]) -> Callable[..., None]:
     """Show typer the attributes of `Source` in place of a command's first parameter."""
-    shared = inspect.signature(Source).parameters
+    shared = inspect.signature(SourceOptions).parameters
     _, *own = inspect.signature(command).parameters.values()
 
     @functools.wraps(command)
     def with_source(**given: Any) -> None:
-        command(Source(**{name: given.pop(name) for name in shared}), **given)
+        command(SourceOptions(**{name: given.pop(name) for name in shared}), **given)
 
     parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*shared.values(), *own)]
     with_source.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

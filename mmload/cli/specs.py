@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import mmload
+from mmload.batch.spec import checked_fields
 from mmload.cli.terminal import did_you_mean
 from mmload.errors import Error, listed
 from mmload.fields.base import BaseField
-from mmload.loader.recipe import checked_fields
 from mmload.plugin.registry import Registry
 
 _CLASS_OF_KIND = {

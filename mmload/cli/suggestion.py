@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from mmload.cli.census import Census
+from mmload.cli.part_counts import PartCounts
 from mmload.cli.specs import Spec
 from mmload.errors import DatasetError
 
@@ -11,7 +11,7 @@ _MOST_CLASSES = 1000
 
 
 @dataclasses.dataclass(frozen=True)
-class Look:
+class FieldOptions:
     """The geometry of pictures and clips, and the encoding of text files."""
 
     size: int = 224
@@ -19,12 +19,12 @@ class Look:
     encoding: str | None = None
 
 
-def suggested(census: Census, look: Look) -> dict[str, Spec]:
-    if not census.parts:
+def suggested(counts: PartCounts, look: FieldOptions) -> dict[str, Spec]:
+    if not counts.parts:
         raise DatasetError("The source has no samples with parts. Check the path.")
     specs: dict[str, Spec] = {}
-    for names in _alternatives(census):
-        tally = census.parts[names[0]]
+    for names in _alternatives(counts):
+        tally = counts.parts[names[0]]
         kind = tally.kind if len(tally.kinds) == 1 else "bytes"
         options = _options(kind, look, tally.is_member)
         if kind == "text" and 0 < len(tally.labels) <= _MOST_CLASSES:
@@ -32,25 +32,25 @@ def suggested(census: Census, look: Look) -> dict[str, Spec]:
         name = _name(names[0], kind) if tally.is_member else names[0]
         while name in specs:
             name = f"{name}_{names[0]}"
-        is_optional = census.having(names) < census.count
+        is_optional = counts.having(names) < counts.count
         specs[name] = Spec.reading(
             kind, ";".join(names), **options, optional=is_optional, many=tally.has_lists
         )
     return specs
 
 
-def _alternatives(census: Census) -> list[list[str]]:
+def _alternatives(counts: PartCounts) -> list[list[str]]:
     """Group parts such as `jpg` and `png`: files of one kind and role that never occur together."""
 
     def role(name: str) -> object:
-        tally = census.parts[name]
+        tally = counts.parts[name]
         return (tally.kind, name.rpartition(".")[0]) if tally.is_member else name
 
     groups: list[list[str]] = []
-    for name in sorted(census.parts, key=lambda name: -census.parts[name].count):
+    for name in sorted(counts.parts, key=lambda name: -counts.parts[name].count):
         for group in groups:
-            apart = census.having(group) + census.parts[name].count
-            if role(name) == role(group[0]) and census.having([*group, name]) == apart:
+            apart = counts.having(group) + counts.parts[name].count
+            if role(name) == role(group[0]) and counts.having([*group, name]) == apart:
                 group.append(name)
                 break
         else:
@@ -63,7 +63,7 @@ def _name(part: str, kind: str) -> str:
     return part.removesuffix(".gz").rpartition(".")[0] or (part if kind == "bytes" else kind)
 
 
-def _options(kind: str, look: Look, is_member: bool) -> dict[str, Any]:
+def _options(kind: str, look: FieldOptions, is_member: bool) -> dict[str, Any]:
     options: dict[str, dict[str, Any]] = {
         "image": {"size": look.size, "crop": look.crop},
         "video": {"frames": 8, "size": look.size, "crop": look.crop},

@@ -15,19 +15,19 @@ from mmload.dataset import hugging_face, names
 from mmload.dataset.bad_shards import OnBadShard
 from mmload.dataset.discovery import discover
 from mmload.dataset.files import FileTable
-from mmload.dataset.finding import FoundShards, checked_paths
-from mmload.dataset.indexing import Indexing, open_shards
-from mmload.dataset.manifests.finding import Manifests
+from mmload.dataset.indexer import Indexer, open_shards
+from mmload.dataset.manifests.detection import Manifests
 from mmload.dataset.manifests.json_rows import NoRowsError
 from mmload.dataset.manifests.table import ManifestTable, read_all
 from mmload.dataset.rows import RowTable
 from mmload.dataset.sample import Sample
 from mmload.dataset.shards import ShardTable
+from mmload.dataset.source_files import FoundShards, checked_paths
 from mmload.dataset.table import Table
 from mmload.dataset.views import Mapped, Selection
 from mmload.errors import DatasetError, listed, naming_sample, shown
 from mmload.order.permutation import permute
-from mmload.order.seeds import derive, number_of
+from mmload.order.seeds import derive, hash_name
 from mmload.pipeline import machine
 from mmload.plugin.limits import Limits
 from mmload.plugin.registry import Registry
@@ -86,7 +86,7 @@ class Dataset:
         self._storage = Storage(Registry(plugins, access.limits), access)
         root = None if root is None else urls.normalized(root)
         encoding = options.encoding("encoding", encoding)
-        indexing = Indexing.checked(index, scan_limit, on_bad_shard)
+        indexing = Indexer.checked(index, scan_limit, on_bad_shard)
         with self._storage.briefly() as storage:
             self._table = _open(source, storage, root, key, encoding, indexing)
         if len(self._table) > _MANY:  # Listing so many took far more memory than their index keeps.
@@ -153,7 +153,7 @@ class Dataset:
         shares = [options.number("fraction", fraction, most=1) for fraction in fractions]
         if not math.isclose(sum(shares), 1, abs_tol=1e-6):
             raise ValueError(f"The fractions ({listed(fractions)}) must add up to 1.")
-        seed = derive(options.integer("seed", seed, least=None), number_of("split"))
+        seed = derive(options.integer("seed", seed, least=None), hash_name("split"))
         shuffled = permute(np.arange(len(self)), len(self), seed)
         cuts = np.round(np.cumsum(shares[:-1]) * len(self)).astype(int)
         return tuple(self.select(np.sort(numbers)) for numbers in np.split(shuffled, cuts))
@@ -176,7 +176,7 @@ def _open(
     root: str | None,
     key: str | None,
     encoding: str | None,
-    indexing: Indexing,
+    indexing: Indexer,
 ) -> Table:
     if hugging_face.is_hugging_face(source):
         return hugging_face.table_of(source, root or os.getcwd(), key)

@@ -3,10 +3,10 @@
 import logging
 from collections.abc import Sequence
 
-from mmload.dataset import finding, names
+from mmload.dataset import names, source_files
 from mmload.dataset.class_folders import LooseFiles, classified
-from mmload.dataset.finding import FoundShards, is_shard
-from mmload.dataset.manifests.finding import Manifests, as_manifests
+from mmload.dataset.manifests.detection import Manifests, as_manifests
+from mmload.dataset.source_files import FoundShards, is_shard
 from mmload.errors import DatasetError, listed, shown
 from mmload.plugin.adapter import Entry
 from mmload.storage import patterns, urls
@@ -31,7 +31,7 @@ async def discover(
     matches = await patterns.match_all(storage, sources)
     missing = [name for match in matches for name in match.missing]
     if missing and not (allow_missing_shards and all(is_shard(storage, Entry(m)) for m in missing)):
-        raise finding.not_found(missing)
+        raise source_files.not_found(missing)
 
     found: list[tuple[str, list[Entry]]] = []  # The root and the files of each source.
     for source, match in _without_listed_litter(storage, sources, matches, root):
@@ -45,7 +45,7 @@ async def discover(
     if any(is_shard(storage, entry) for entry in entries):
         return await _as_shards(storage, entries, missing, allow_missing_shards)
     if missing:
-        raise finding.not_found(missing)
+        raise source_files.not_found(missing)
     entries = [*{entry.url: entry for entry in entries}.values()]  # Globs may overlap.
     folders = {entry.url for match in matches for entry in match.entries if entry.is_folder}
     if allow_manifests and (
@@ -59,14 +59,14 @@ async def _as_shards(
     storage: Storage, files: list[Entry], missing: list[str], allow_missing: bool
 ) -> FoundShards:
     for file in files:
-        if finding.is_compressed(file.url) and is_shard(storage, file):
+        if source_files.is_compressed(file.url) and is_shard(storage, file):
             raise CompressedShardError(
                 f"{shown(file.url)} is compressed, so its samples cannot be read in any order. "
                 "Decompress it to a .tar, or read it from front to back with mmload.Stream. If it "
                 "is no shard, name the other files with a glob."
             )
-    finding.check_one_kind(storage, files)
-    shards, gone = await finding.described(storage, files, allow_missing=allow_missing)
+    source_files.check_one_kind(storage, files)
+    shards, gone = await source_files.described(storage, files, allow_missing=allow_missing)
     if unsized := [shard.url for shard in shards if shard.size is None]:
         raise DatasetError(
             f"The server gives no size for {listed(unsized, 3)}, and a Dataset reads ranges of a "
@@ -100,7 +100,7 @@ async def _files_of(storage: Storage, source: str, match: patterns.Match) -> lis
     files: list[Entry] = []
     for entry in match.entries:
         files += await _folder_contents(storage, entry.url) if entry.is_folder else [entry]
-    return finding.without_strays(files, source, match.root)
+    return source_files.without_strays(files, source, match.root)
 
 
 async def _folder_contents(storage: Storage, folder: str) -> Sequence[Entry]:

@@ -11,7 +11,7 @@ from mmload.dataset.digests import digest
 from mmload.dataset.table import FolderLabel, Record, Table
 from mmload.errors import listed
 from mmload.storage import urls
-from mmload.storage.merging import Location
+from mmload.storage.location import Location
 
 
 class FileTable(Table):

@@ -6,7 +6,7 @@ from typing import Any
 from mmload.dataset.cells import Cell
 from mmload.dataset.table import Record, find_part
 from mmload.errors import listed, naming_sample
-from mmload.storage.merging import Location
+from mmload.storage.location import Location
 from mmload.storage.storage import Storage
 
 

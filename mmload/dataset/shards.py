@@ -7,13 +7,13 @@ from collections.abc import Iterable, Sequence
 
 from mmload.dataset import names
 from mmload.dataset.digests import digest
-from mmload.dataset.scanning import Scanner
+from mmload.dataset.scanner import Scanner
 from mmload.dataset.shard_index import ShardIndex
-from mmload.dataset.shared.catalogue import Listing
+from mmload.dataset.shared_index.catalogue import Listing
 from mmload.dataset.table import Record, Table
 from mmload.errors import DatasetError, shown
 from mmload.plugin.adapter import Entry
-from mmload.storage.merging import Location
+from mmload.storage.location import Location
 from mmload.storage.storage import Storage
 
 _log = logging.getLogger("mmload")

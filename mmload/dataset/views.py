@@ -10,8 +10,8 @@ from mmload.dataset.digests import digest
 from mmload.dataset.sample import Sample
 from mmload.dataset.table import Record, Table, find_part
 from mmload.errors import naming_sample
-from mmload.pipeline.meters import turn_to
-from mmload.storage.merging import Location
+from mmload.pipeline.meters import set_current_keys
+from mmload.storage.location import Location
 from mmload.storage.storage import Storage
 
 
@@ -57,7 +57,7 @@ class Mapped(Table):
     def record(self, number: int) -> Record:
         record = self._table.record(number)
         in_storage = any(isinstance(part, Location) for part in record.parts.values())
-        turn_to(record.key)
+        set_current_keys(record.key)
         with naming_sample(record.key):
             row = self._function(Sample(record, self._storage) if in_storage else _Row(record))
             if not isinstance(row, Mapping):

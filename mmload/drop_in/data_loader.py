@@ -12,18 +12,18 @@ import torch.utils.data
 from mmload import options
 from mmload.device.nested import map_leaves
 from mmload.device.transfer import Device, Transfer, checked_device, transfer_to
-from mmload.drop_in import teams
+from mmload.drop_in import worker_groups
 from mmload.drop_in.worker import STALL_SECONDS, Fetch, NoBatch, Start, Work, Worker
 from mmload.errors import Error
-from mmload.helpers.crew import can_start_helpers
-from mmload.helpers.messages import sendable
-from mmload.loader.torch_threads import use_one_torch_thread
+from mmload.executors.torch_threads import use_one_torch_thread
 from mmload.pipeline.machine import usable_cores
 from mmload.pipeline.meters import Meters
 from mmload.pipeline.queue import END
 from mmload.pipeline.run import Run
 from mmload.pipeline.scheduler import Scheduler
 from mmload.pipeline.stages import Map, Source
+from mmload.processes.messages import sendable
+from mmload.processes.pool import can_start_helpers
 
 _log = logging.getLogger("mmload")
 
@@ -91,8 +91,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         self._processes = processes
         self._device = checked_device(device)
         self._transfer: Transfer | None = None
-        self._threads = teams.Threads()
-        self._helpers = teams.Helpers()
+        self._threads = worker_groups.Threads()
+        self._helpers = worker_groups.Helpers()
         self._schedulers: weakref.WeakSet[Scheduler] = weakref.WeakSet()
         weakref.finalize(self, self._helpers.close).atexit = False
 
@@ -135,17 +135,17 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         self._schedulers.add(scheduler)
         with contextlib.ExitStack() as ending:
             ending.callback(scheduler.close)
-            team = self._team(scheduler, meters)
-            ending.callback(team.end)
+            group = self._team(scheduler, meters)
+            ending.callback(group.end)
 
             async def call(job: Start | Fetch) -> tuple[int, Any]:
-                return job.worker, await team.call(job)
+                return job.worker, await group.call(job)
 
             jobs = itertools.chain(
-                (Start(worker, team.size, seed) for worker in range(team.size)),
-                (Fetch(number % team.size, number, each) for number, each in enumerate(indices)),
+                (Start(worker, group.size, seed) for worker in range(group.size)),
+                (Fetch(number % group.size, number, each) for number, each in enumerate(indices)),
             )
-            ahead = team.size * (self.prefetch_factor or 2)
+            ahead = group.size * (self.prefetch_factor or 2)
             stages = [
                 Source(name="sampler", items=jobs, buffer=1),
                 Map(
@@ -161,26 +161,28 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             run = Run(stages, scheduler, meters, STALL_SECONDS)
             ending.callback(run.cancel)
             exhausted: set[int] = set()
-            while len(exhausted) < team.size and (done := run.get(self.timeout or None)) is not END:
+            while (
+                len(exhausted) < group.size and (done := run.get(self.timeout or None)) is not END
+            ):
                 if done[1] is NoBatch.EXHAUSTED:
                     exhausted.add(done[0])
                 elif done[1] is not NoBatch.STARTED:
                     yield self._received(done[1])
 
-    def _team(self, scheduler: Scheduler, meters: Meters) -> teams.Team:
+    def _team(self, scheduler: Scheduler, meters: Meters) -> worker_groups.WorkerGroup:
         pinner = self._transfer.pin if self._transfer else None
         if isinstance(self._processes, int) and self._processes:
-            return self._helpers.team(sendable(self._work()), self._processes, pinner)
+            return self._helpers.group(sendable(self._work()), self._processes, pinner)
         if self._processes == "auto" and self._gains_from_helpers():
             try:
                 work = sendable(self._work(), most=_LARGEST_SENT)
-                return self._helpers.team(work, self.num_workers, pinner)
+                return self._helpers.group(work, self.num_workers, pinner)
             except Error as error:
                 _log.info("The workers stay on threads. %s", error)
                 self._helpers.close()
                 self._processes = 0
         workers = self._threads.workers(self._work(), self.num_workers)
-        return teams.on_threads(workers, scheduler, meters.stage("worker"))
+        return worker_groups.on_threads(workers, scheduler, meters.stage("worker"))
 
     def _gains_from_helpers(self) -> bool:
         is_small = False

@@ -15,10 +15,10 @@ import torch
 from mmload.drop_in.copies import own_copy
 from mmload.drop_in.worker_info import as_worker
 from mmload.fields.user_code import SeededTorch
-from mmload.helpers.serving import Parent
 from mmload.order.seeds import derive
-from mmload.pipeline.meters import turn_to
+from mmload.pipeline.meters import set_current_keys
 from mmload.pipeline.stalls import watching
+from mmload.processes.server import Parent
 
 STALL_SECONDS = 10.0
 
@@ -102,7 +102,7 @@ class Worker:
         return as_worker(id=worker, num_workers=workers, seed=seed + worker, dataset=self._dataset)
 
     def _turn_to_batch(self, indices: Any) -> None:
-        turn_to(*indices if isinstance(indices, list) else ())
+        set_current_keys(*indices if isinstance(indices, list) else ())
 
     def _samples(self, indices: Any) -> Any:
         work, dataset = self._work, self._dataset
@@ -120,7 +120,7 @@ class Worker:
 
 
 def _sample(dataset: Any, index: Any) -> Any:
-    turn_to(index)
+    set_current_keys(index)
     try:
         return dataset[index]
     except Exception as error:

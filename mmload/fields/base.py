@@ -8,10 +8,10 @@ import torch
 
 from mmload import options
 from mmload.device.nested import map_leaves
-from mmload.fields import decoding
+from mmload.fields import decoders
 from mmload.fields.decoded import Decoded
 from mmload.fields.selection import Part, Selector
-from mmload.fields.stacking import Layout, NDArray, as_tensor, stack
+from mmload.fields.tensors import Layout, NDArray, as_tensor, stack
 from mmload.fields.user_code import UserFunction
 from mmload.order.seeds import derive
 from mmload.plugin.registry import Registry
@@ -215,14 +215,14 @@ class BaseField(abc.ABC):
         """Replace the parts that have a JSON path by what lies there, if anything does."""
         found: list[Part] | None = None
         for part in parts:
-            value = decoding.look_up(part, registry) if part.json_paths else part.content
+            value = decoders.look_up(part, registry) if part.json_paths else part.content
             is_null = value is None and (self._optional or not self._accepts_null)
-            if is_null or value is decoding.ABSENT:
+            if is_null or value is decoders.ABSENT:
                 continue
             if not self._many:
                 return [part._replace(content=value)]
             items = value if isinstance(value, list) else [value]
             found = (found or []) + [part._replace(content=item) for item in items]
         if found is None and not self._optional:
-            raise decoding.no_such_path(parts[0], registry)
+            raise decoders.no_such_path(parts[0], registry)
         return found

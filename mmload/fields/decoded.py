@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmload.fields.stacking import NDArray
+from mmload.fields.tensors import NDArray
 
 
 class Decoded(NamedTuple):

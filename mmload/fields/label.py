@@ -14,7 +14,7 @@ from mmload.dataset.table import FolderLabel
 from mmload.errors import SampleError, listed
 from mmload.fields.base import BaseField, Context, Transform
 from mmload.fields.selection import Part
-from mmload.fields.stacking import stack
+from mmload.fields.tensors import stack
 from mmload.fields.text import read_text
 
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})(\.0*)?")

@@ -13,12 +13,12 @@ import torch
 
 from mmload.device.nested import map_leaves
 from mmload.fields.base import BaseField, Context
-from mmload.fields.colour import Normalizer
-from mmload.fields.decoding import Decoding
-from mmload.fields.image import Image
-from mmload.fields.pending_images import Jpeg, PendingImages, suits_nvjpeg
+from mmload.fields.decoders import DecoderChain
+from mmload.fields.image.colour import Normalizer
+from mmload.fields.image.field import Image
+from mmload.fields.image.gpu import Jpeg, PendingImages, suits_nvjpeg
 from mmload.fields.selection import Part
-from mmload.fields.stacking import NDArray, stack
+from mmload.fields.tensors import NDArray, stack
 from mmload.fields.video.field import Video
 from mmload.order.seeds import derive
 from mmload.plugin.registry import Registry
@@ -62,7 +62,7 @@ def split(field: BaseField, registry: Registry) -> Split:
 def _decoded(field: Image, pending: PendingImages, registry: Registry, device: torch.device) -> Any:
     def on_cpu(data: bytes) -> NDArray:
         request = field._request
-        decoding = Decoding(
+        decoding = DecoderChain(
             Part("jpg", data, "jpg"),
             "image",
             registry,

@@ -11,9 +11,9 @@ from mmload import options as checks
 from mmload.dataset.cells import Cell
 from mmload.errors import SampleError, listed
 from mmload.fields.base import BaseField, Context, Transform
-from mmload.fields.decoding import Decoding
+from mmload.fields.decoders import DecoderChain
 from mmload.fields.selection import Part
-from mmload.fields.stacking import as_list, stack
+from mmload.fields.tensors import as_list, stack
 from mmload.plugin.decoder import Request
 from mmload.plugin.registry import Registry
 
@@ -35,7 +35,7 @@ class Value(BaseField):
         if isinstance(part.content, Cell):
             return str(part.content) if (number := part.content.number()) is None else number
         if isinstance(part.content, bytes) and (part.url or part.name.lower() == "json"):
-            return Decoding(part, "json", context.registry).result()
+            return DecoderChain(part, "json", context.registry).result()
         return copy.deepcopy(part.content)  # The batch is the user's to change; the rows are not.
 
     def _column(self, values: Sequence[Any]) -> Any:
@@ -51,7 +51,7 @@ class Array(BaseField):
 
     def _load(self, part: Part, context: Context) -> Any:
         if isinstance(part.content, bytes):
-            return Decoding(part, "array", context.registry).result()
+            return DecoderChain(part, "array", context.registry).result()
         if isinstance(part.content, torch.Tensor):
             return part.content.clone()
         try:
@@ -111,7 +111,7 @@ class Field(BaseField):
             )
 
     def _load(self, part: Part, context: Context) -> Any:
-        return Decoding(
+        return DecoderChain(
             part,
             self._modality,
             context.registry,

@@ -12,7 +12,7 @@ from mmload.plugin.extensions import extension_of
 from mmload.plugin.limits import Limits
 from mmload.plugin.registry import Registry
 from mmload.storage import urls
-from mmload.storage.merging import Location
+from mmload.storage.location import Location
 
 Choice = dict[str, tuple[str, ...]]  # The names of parts, each with the JSON paths to try in it.
 

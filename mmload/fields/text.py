@@ -9,9 +9,9 @@ from mmload import options
 from mmload.dataset.table import FolderLabel
 from mmload.errors import SampleError
 from mmload.fields.base import BaseField, Context, Transform
-from mmload.fields.decoding import Decoding
+from mmload.fields.decoders import DecoderChain
 from mmload.fields.selection import Part
-from mmload.fields.stacking import NDArray
+from mmload.fields.tensors import NDArray
 from mmload.fields.tokens import Tokens
 from mmload.plugin.decoder import Request
 
@@ -102,6 +102,8 @@ class Text(BaseField):
 
 def read_text(part: Part, context: Context, encoding: str | None) -> str:
     given = {"encoding": encoding}
-    decoding = Decoding(part, "text", context.registry, lambda i: Request(info=i, options=given))
+    decoding = DecoderChain(
+        part, "text", context.registry, lambda i: Request(info=i, options=given)
+    )
     text: str = decoding.result()
     return text

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmload.fields.stacking import NDArray
+from mmload.fields.tensors import NDArray
 
 _USUAL_PAD_TOKENS = ("[PAD]", "<pad>", "<|pad|>")
 

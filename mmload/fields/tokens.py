@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from mmload import options
-from mmload.fields.stacking import NDArray
+from mmload.fields.tensors import NDArray
 from mmload.fields.tokenizers import adapted, as_ids
 
 

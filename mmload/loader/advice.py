@@ -1,9 +1,9 @@
 """What to try when a training loop waits for its loader."""
 
-from mmload.loader.caching import Caching
-from mmload.loader.finishing import Finishing
+from mmload.executors.counts import WorkerCounts
+from mmload.loader.cache import LoaderCache
+from mmload.loader.device_stage import DeviceStage
 from mmload.loader.solo import SOLO
-from mmload.loader.staffing import Staffing
 from mmload.pipeline.machine import usable_cores
 
 NO_THREADS = 'threads=0 works between your steps, and measures nothing. Pass threads="auto".'
@@ -18,7 +18,9 @@ _REMEDIES = {
 }
 
 
-def remedy(finishing: Finishing, staffing: Staffing, caching: Caching, bottleneck: str) -> str:
+def remedy(
+    finishing: DeviceStage, staffing: WorkerCounts, caching: LoaderCache, bottleneck: str
+) -> str:
     if bottleneck == "fetch":
         cache = "a larger cache" if caching.is_on else "Cache(disk=) for later epochs"
         return f"The network sets the pace. Try {cache}, or shards for loose files (mmload pack)."

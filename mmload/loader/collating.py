@@ -4,15 +4,15 @@ from typing import Any
 
 import torch
 
+from mmload.batch.job import PartialBatch
+from mmload.batch.spec import BatchSpec
 from mmload.device.nested import map_leaves
 from mmload.errors import listed
-from mmload.fields.stacking import NDArray, stack
-from mmload.loader.recipe import Recipe
-from mmload.loader.work import PartialBatch
+from mmload.fields.tensors import NDArray, stack
 from mmload.order.seeds import derive
 
 
-def collate(recipe: Recipe, partial: PartialBatch, kept: list[int]) -> Any:
+def collate(recipe: BatchSpec, partial: PartialBatch, kept: list[int]) -> Any:
     """Return the batch of the rows with these numbers."""
     samples = [partial.rows[number].values for number in kept]
     try:
@@ -32,7 +32,7 @@ def collate(recipe: Recipe, partial: PartialBatch, kept: list[int]) -> Any:
 
 
 def _columns(
-    recipe: Recipe, samples: list[dict[str, Any]], stacks: dict[str, NDArray]
+    recipe: BatchSpec, samples: list[dict[str, Any]], stacks: dict[str, NDArray]
 ) -> dict[str, Any]:
     batch: dict[str, Any] = {}
     for name in dict.fromkeys(name for sample in samples for name in sample):

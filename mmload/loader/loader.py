@@ -10,26 +10,26 @@ from collections.abc import Callable, Generator, Iterable, Mapping
 from typing import Any, Literal, Self, get_args
 
 from mmload import options
+from mmload.batch.spec import BatchSpec, OnError, Output, checked_fields, user_function
 from mmload.cache.cache import Cache
 from mmload.device.transfer import Device, checked_device
 from mmload.errors import Error
+from mmload.executors.counts import staffing
+from mmload.executors.torch_threads import use_one_torch_thread
 from mmload.fields.base import BaseField
 from mmload.fields.plain import Valid
-from mmload.loader import state
-from mmload.loader.caching import Caching
-from mmload.loader.feed import Batching
+from mmload.loader.cache import LoaderCache
+from mmload.loader.device_stage import DeviceStage
+from mmload.loader.epoch import Production
 from mmload.loader.feeds import Data, feed_for
-from mmload.loader.finishing import Finishing
 from mmload.loader.position import Position
-from mmload.loader.production import Production
-from mmload.loader.ranks import Ranks
-from mmload.loader.recipe import OnError, Output, Recipe, checked_fields, user_function
-from mmload.loader.sampling import BatchSampler
-from mmload.loader.staffing import staffing
-from mmload.loader.tally import ErrorBudget, LoaderStats, Tally
-from mmload.loader.torch_threads import use_one_torch_thread
+from mmload.loader.stats import ErrorBudget, LoaderStats, Tally
 from mmload.pipeline.scheduler import Scheduler
 from mmload.plugin.registry import Registry
+from mmload.samplers import state
+from mmload.samplers.base import SamplerOptions
+from mmload.samplers.batch_samplers import BatchSampler
+from mmload.samplers.ranks import Ranks
 
 _log = logging.getLogger("mmload")
 
@@ -119,7 +119,7 @@ class Loader:
         self._dataset = dataset
         if steps_per_epoch is not None:
             steps_per_epoch = options.integer("steps_per_epoch", steps_per_epoch)
-        self._batching = Batching(
+        self._options = SamplerOptions(
             batch_size=options.integer("batch_size", batch_size),
             shuffle=bool(shuffle),
             seed=options.integer("seed", seed, least=None),
@@ -133,7 +133,7 @@ class Loader:
             stall_warning=stall_warning,
         )
         self._max_error_rate = options.number("max_error_rate", max_error_rate, most=1)
-        self._recipe = Recipe(
+        self._recipe = BatchSpec(
             fields=checked_fields(fields, registry),
             registry=registry,
             transform=user_function("transform", transform),
@@ -149,16 +149,16 @@ class Loader:
             options.positive("stall_warning", stall_warning)
         if (target := checked_device(device)) and output == "numpy":
             raise ValueError('output="numpy" gives arrays on the CPU, so leave device= out.')
-        finishing = Finishing(self._recipe, on_cuda=target is not None and target.type == "cuda")
+        finishing = DeviceStage(self._recipe, on_cuda=target is not None and target.type == "cuda")
 
         self._scheduler = Scheduler(prepare_thread=use_one_torch_thread)
         storage = dataset._storage.on(self._scheduler, registry)
-        self._feed = feed_for(dataset, self._batching, storage)
-        self._caching = Caching(cache, finishing.recipe, dataset, self._feed, storage)
+        self._feed = feed_for(dataset, self._options, storage)
+        self._caching = LoaderCache(cache, finishing.recipe, dataset, self._feed, storage)
         self._production = Production(
             finishing=finishing,
             feed=self._feed,
-            batching=self._batching,
+            batching=self._options,
             storage=storage,
             caching=self._caching,
             staffing=staffing(threads, processes, finishing, caches=bool(self._caching.memory)),
@@ -175,7 +175,7 @@ class Loader:
 
     @property
     def batch_size(self) -> int:
-        return self._batching.batch_size
+        return self._options.batch_size
 
     @property
     def sampler(self) -> "_Sampler":
@@ -185,7 +185,7 @@ class Loader:
     @property
     def batch_sampler(self) -> BatchSampler | None:
         """Lightning reads it from any validation loader that has a `sampler`."""
-        return self._batching.batch_sampler
+        return self._options.batch_sampler
 
     @property
     def epoch(self) -> int:
@@ -204,7 +204,7 @@ class Loader:
 
         It is the same on every rank, so saving rank 0's is enough.
         """
-        return state.saved(self._position.reached, self._feed, self._batching)
+        return state.saved(self._position.reached, self._feed, self._options)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Have the next loop, or one that has not yet given a batch, start at a saved place.
@@ -215,7 +215,7 @@ class Loader:
         Raises:
             StateError: The state is damaged, or is of other data, another seed or a newer format.
         """
-        self._position.move_to(state.restored(state_dict, self._feed, self._batching))
+        self._position.move_to(state.restored(state_dict, self._feed, self._options))
 
     def __len__(self) -> int:
         """The steps of a whole epoch."""

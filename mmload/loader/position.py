@@ -2,8 +2,8 @@
 
 import warnings
 
-from mmload.loader.feed import Feed
 from mmload.order.plan import Place
+from mmload.samplers.base import Sampler
 
 _RESTARTS_BEFORE_WARNING = 3
 
@@ -15,7 +15,7 @@ class Position:
     an abandoned loop leaves no trace on the next, nor on another that is still going.
     """
 
-    def __init__(self, feed: Feed, *, shuffled: bool) -> None:
+    def __init__(self, feed: Sampler, *, shuffled: bool) -> None:
         self._feed = feed
         self._shuffled = shuffled
         self.move_to(0)

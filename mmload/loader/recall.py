@@ -9,14 +9,14 @@ import math
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
+from mmload.batch.job import Row
+from mmload.batch.spec import BatchSpec
 from mmload.cache.counts import Counts
 from mmload.cache.memory import Memory
 from mmload.cache.names import Names, hashed
 from mmload.fields.base import input_name
 from mmload.fields.selection import Part
-from mmload.loader.recipe import Recipe
-from mmload.loader.work import Row
-from mmload.storage.merging import Location
+from mmload.storage.location import Location
 from mmload.storage.storage import Fetched
 
 
@@ -36,7 +36,7 @@ class Recall:
     """One loader's use of the memory cache. Any thread may call it, with its own rows."""
 
     def __init__(
-        self, memory: Memory, recipe: Recipe, plugins: list[int], names: Names, counts: Counts
+        self, memory: Memory, recipe: BatchSpec, plugins: list[int], names: Names, counts: Counts
     ) -> None:
         self._memory = memory
         self._names = names
@@ -106,7 +106,7 @@ class Recall:
         return None
 
 
-def _form(recipe: Recipe, name: str, plugins: list[int]) -> _Form | None:
+def _form(recipe: BatchSpec, name: str, plugins: list[int]) -> _Form | None:
     field = recipe.readers[name]
     if (own := field._cache_name()) is None:
         return None

@@ -3,31 +3,31 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
+from mmload.batch.job import Row
+from mmload.batch.spec import BatchSpec
 from mmload.device.nested import map_leaves
 from mmload.errors import SampleError, name_sample, shown
 from mmload.fields.base import Context, Plans
-from mmload.fields.image import Predecoded
-from mmload.fields.jpeg_chunks import Jpeg, JpegChunks
+from mmload.fields.image.field import Predecoded
+from mmload.fields.image.reader import Jpeg, JpegChunks
 from mmload.fields.selection import Part
-from mmload.fields.stacking import NDArray, as_tensor
-from mmload.loader.recipe import Recipe
-from mmload.loader.work import Row
-from mmload.order.seeds import derive, number_of
-from mmload.storage.merging import Location
+from mmload.fields.tensors import NDArray, as_tensor
+from mmload.order.seeds import derive, hash_name
+from mmload.storage.location import Location
 from mmload.storage.storage import Fetched, Storage
 
 
 def decode(
-    recipe: Recipe,
+    recipe: BatchSpec,
     rows: Mapping[int, Row],
     fetched: Fetched,
     stacks: Mapping[str, NDArray],
     storage: Storage,
-    turn_to: Callable[[Row], None],
+    set_current_keys: Callable[[Row], None],
 ) -> None:
     """Give each row its values or its error. The rows are keyed by their places in the `stacks`.
 
-    The work goes field by field, so that the same code runs many times in a row. `turn_to` is told
+    The work goes field by field, so that the same code runs many times in a row. `set_current_keys` is told
     of each row before work is done on it, and may raise to stop. What `fetched` lacks is for the
     native core to read.
     """
@@ -38,7 +38,7 @@ def decode(
         for number in numbers:
             if (row := rows[number]).error:
                 continue
-            turn_to(row)
+            set_current_keys(row)
             try:
                 work(number, row)
             except SampleError as error:
@@ -59,7 +59,7 @@ def decode(
             value = field._value(plans.pop(number), None if stack is None else stack[number])
             (row.values if name in recipe.fields else row.notes)[name] = value
 
-        field, salt, stack = recipe.readers[name], number_of(name), stacks.get(name)
+        field, salt, stack = recipe.readers[name], hash_name(name), stacks.get(name)
         plans: dict[int, Plans] = {}
         wanted = {n: row for n, row in rows.items() if not row.error and name in row.parts}
         for group in _groups(jpeg_chunks.get(name), name, wanted, fetched, stack, storage):
@@ -82,7 +82,7 @@ def _groups(
     storage: Storage,
 ) -> Iterator[dict[int, Predecoded | None]]:
     """Have the native core do what it can of a field. Yield the rest, with any pixels it gave."""
-    jpegs, salt = {}, number_of(name)
+    jpegs, salt = {}, hash_name(name)
     for number, row in rows.items():
         if core and (parts := row.parts[name]):
             part = parts[0]
@@ -119,7 +119,7 @@ def filled(part: Part, fetched: Fetched) -> Part:
     return Part(part.name, data, *part[2:])
 
 
-def _transform(recipe: Recipe, row: Row) -> None:
+def _transform(recipe: BatchSpec, row: Row) -> None:
     sample: Any = map_leaves(as_tensor, row.values)
     if recipe.transform:
         sample = recipe.transform(sample, row.pick.seed)
@@ -130,7 +130,7 @@ def _transform(recipe: Recipe, row: Row) -> None:
     row.values = sample
 
 
-def fail(recipe: Recipe, row: Row, error: SampleError, field: str | None) -> None:
+def fail(recipe: BatchSpec, row: Row, error: SampleError, field: str | None) -> None:
     name_sample(error, row.key, field)
     parts = row.parts.get(field or "") or ()
     url = next((part.url for part in parts if part.url), row.place)

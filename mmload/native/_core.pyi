@@ -11,7 +11,7 @@ _Range: TypeAlias = tuple[float, float]
 
 # The options size, crop, resize, scale, ratio and flip.
 _Geometry: TypeAlias = tuple[_Size | None, str, int | None, _Range, _Range, float]
-# The crop, the size that it is scaled to, the window that is cut from that, and whether to flip.
+# The crop, the size that it is scaled to, the viewport that is cut from that, and whether to flip.
 _Plan: TypeAlias = tuple[_Box, _Size, _Box, bool]
 # The filter, one pixel of padding, and for float outputs each channel's gain and shift.
 _Style: TypeAlias = tuple[str, bytes, Sequence[float], Sequence[float]]
@@ -33,7 +33,7 @@ def reduction(geometry: _Geometry, height: int, width: int) -> int:
     """Return how far a decoder may shrink a picture of this size: by 1, 2, 4 or 8."""
 
 def render(pixels: _Pixels, plan: _Plan, style: _Style, out: npt.NDArray[Any]) -> None:
-    """Write a plan's window of `(H, W, C)` pixels into a contiguous `uint8` or `float32` array."""
+    """Write the viewport of `(H, W, C)` pixels into a contiguous `uint8` or `float32` array."""
 
 def decode_jpegs(
     files: Sequence[bytes | tuple[Any, ...]],

@@ -111,18 +111,18 @@ Style to_style(const PyStyle& options) {
 }
 
 CropPlan to_plan(const PyPlan& numbers, Size picture) {
-  const auto& [crop, scaled, window, flip] = numbers;
+  const auto& [crop, scaled, viewport, flip] = numbers;
   for (int axis = 0; axis < 2; ++axis) {
     const Index length = axis == 0 ? picture.height : picture.width;
     check(crop[axis] >= 0 && is_side(crop[axis + 2], length - crop[axis]),
           "The crop must lie inside the picture.");
-    check(is_side(scaled[axis], kLongestScaledSide) && is_side(window[axis + 2]) &&
-              -window[axis + 2] < window[axis] && window[axis] < scaled[axis],
-          "The window must overlap the resized picture.");
+    check(is_side(scaled[axis], kLongestScaledSide) && is_side(viewport[axis + 2]) &&
+              -viewport[axis + 2] < viewport[axis] && viewport[axis] < scaled[axis],
+          "The viewport must overlap the resized picture.");
   }
   return {{crop[0], crop[1], crop[2], crop[3]},
           {scaled[0], scaled[1]},
-          {window[0], window[1], window[2], window[3]},
+          {viewport[0], viewport[1], viewport[2], viewport[3]},
           flip};
 }
 
@@ -131,7 +131,7 @@ Output to_output(const PyOutput& array, Index row, Size size, const Style& style
   const std::size_t axes = array.ndim();
   const std::array<Index, 3> shape = {size.height, size.width, style.pixel_size()};
   check(axes >= 3 && std::equal(shape.begin(), shape.end(), array.shape_ptr() + axes - 3),
-        "out must have the window's height and width, and the fill's channels.");
+        "out must have the viewport's height and width, and the fill's channels.");
   const Index count = size.area() * style.pixel_size();
   check(0 <= row && row < static_cast<Index>(array.size()) / count, "out has no such row.");
   if (array.dtype() == nb::dtype<std::uint8_t>()) {
@@ -177,10 +177,10 @@ nb::object table_of_plans(std::span<const Job> jobs) {
   constexpr Index kColumns = 14;
   std::vector<Index> table;
   for (const Job& job : jobs) {
-    const auto& [crop, scaled, window, flip] = job.plan;
+    const auto& [crop, scaled, viewport, flip] = job.plan;
     const std::array<Index, kColumns> row = {
-        crop.top,     crop.left,     crop.height,     crop.width,     scaled.height,
-        scaled.width, window.top,    window.left,     window.height,  window.width,
+        crop.top,     crop.left,     crop.height,     crop.width,      scaled.height,
+        scaled.width, viewport.top,  viewport.left,   viewport.height, viewport.width,
         flip ? 1 : 0, job.reduction, job.size.height, job.size.width,
     };
     table.insert(table.end(), row.begin(), row.end());
@@ -189,11 +189,12 @@ nb::object table_of_plans(std::span<const Job> jobs) {
 }
 
 nb::tuple py_plan_crop(const PyGeometry& geometry, Index height, Index width, std::uint64_t seed) {
-  const auto [crop, scaled, window, flip] =
+  const auto [crop, scaled, viewport, flip] =
       plan_crop(to_geometry(geometry), to_size({height, width}), seed);
-  return nb::make_tuple(nb::make_tuple(crop.top, crop.left, crop.height, crop.width),
-                        nb::make_tuple(scaled.height, scaled.width),
-                        nb::make_tuple(window.top, window.left, window.height, window.width), flip);
+  return nb::make_tuple(
+      nb::make_tuple(crop.top, crop.left, crop.height, crop.width),
+      nb::make_tuple(scaled.height, scaled.width),
+      nb::make_tuple(viewport.top, viewport.left, viewport.height, viewport.width), flip);
 }
 
 int py_reduction(const PyGeometry& geometry, Index height, Index width) {
@@ -206,7 +207,7 @@ void py_render(const PyPixels& pixels, const PyPlan& numbers, const PyStyle& opt
   const Style style = to_style(options);
   check(pixels.shape(2) == style.fill.size(), "fill must be one pixel.");
   const CropPlan plan = to_plan(numbers, to_size({pixels.shape_ptr()[0], pixels.shape_ptr()[1]}));
-  const Output output = to_output(out, 0, plan.window.size(), style);
+  const Output output = to_output(out, 0, plan.viewport.size(), style);
   const PixelView view = {pixels.data(), pixels.stride(0), pixels.stride(1), pixels.stride(2)};
   const WithoutGil released;
   render_pixels(view, plan, style, output);

@@ -94,8 +94,8 @@ void with_workspace(const Function& function) {
 
 // The same limits as Python's, which count the largest height and width while resizing.
 void check_limits(Size stored, const Job& job, const Limits& limits) {
-  const Index height = std::max(job.size.height, job.plan.window.height);
-  const Index width = std::max(job.size.width, job.plan.window.width);
+  const Index height = std::max(job.size.height, job.plan.viewport.height);
+  const Index width = std::max(job.size.width, job.plan.viewport.width);
   const Index most_pixels = limits.decoded_size / 3;
   require(stored.area() <= std::min(limits.pixels, most_pixels) && height <= most_pixels / width,
           Status::kOverLimit);

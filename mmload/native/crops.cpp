@@ -101,7 +101,7 @@ Box random_box(const Geometry& geometry, Size picture, Random& random) {
   return {(height - rows) / 2, (width - columns) / 2, rows, columns};
 }
 
-Index window_offset(const Geometry& geometry, Index spare, Random& random) {
+Index viewport_offset(const Geometry& geometry, Index spare, Random& random) {
   if (spare <= 0) {
     return spare / 2;
   }
@@ -131,8 +131,8 @@ CropPlan plan_crop(const Geometry& geometry, Size picture, std::uint64_t seed) {
   }
   const Size scaled = scaled_size(geometry, picture);
   const Size out = geometry.size.value_or(scaled);
-  const Index top = window_offset(geometry, scaled.height - out.height, random);
-  const Index left = window_offset(geometry, scaled.width - out.width, random);
+  const Index top = viewport_offset(geometry, scaled.height - out.height, random);
+  const Index left = viewport_offset(geometry, scaled.width - out.width, random);
   const bool flip = random.uniform() < geometry.flip;
   return {crop, scaled, {top, left, out.height, out.width}, flip};
 }

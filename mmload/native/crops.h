@@ -1,7 +1,8 @@
 // Crop plans: where a picture is cropped, resized and flipped, from its size and a seed.
 //
 // Sizes and draws follow torchvision's transforms. Saved runs depend on the crop that a seed gives,
-// so every operation here, and their order, is fixed. `fields/fallback.py` has the same in Python.
+// so every operation here, and their order, is fixed. `fields/image/fallback.py` has the same in
+// Python.
 #pragma once
 
 #include <optional>
@@ -13,12 +14,12 @@ namespace mmload {
 
 enum class Crop : std::uint8_t { kCenter, kRandom, kRandomResized, kPad, kStretch };
 
-// Cut `crop` out of the picture, resize it to `scaled`, cut `window` out of that, and perhaps flip.
-// What the window covers outside the resized picture is padding.
+// Cut `crop` out of the picture, resize it to `scaled`, cut `viewport` out of that, and perhaps
+// flip. What the viewport covers outside the resized picture is padding.
 struct CropPlan {
   Box crop;
   Size scaled;
-  Box window;
+  Box viewport;
   bool flip = false;
 };
 

@@ -8,9 +8,9 @@
 namespace mmload {
 namespace {
 
-Side side_of(Index length, Index scaled, Index window_start, Index window_length) {
-  const Index first = std::max<Index>(window_start, 0);
-  return {length, scaled, first, std::min(window_start + window_length, scaled) - first};
+Side side_of(Index length, Index scaled, Index viewport_start, Index viewport_length) {
+  const Index first = std::max<Index>(viewport_start, 0);
+  return {length, scaled, first, std::min(viewport_start + viewport_length, scaled) - first};
 }
 
 template <typename T>
@@ -54,32 +54,32 @@ ReadRow PixelView::reader(Box region, int pixel_size) const {
 
 void Resampling::prepare(const CropPlan& plan, Filter filter) {
   plan_ = plan;
-  const auto& [crop, scaled, window, flip] = plan;
-  down_.compute(side_of(crop.height, scaled.height, window.top, window.height), filter, false);
-  across_.compute(side_of(crop.width, scaled.width, window.left, window.width), filter, flip);
+  const auto& [crop, scaled, viewport, flip] = plan;
+  down_.compute(side_of(crop.height, scaled.height, viewport.top, viewport.height), filter, false);
+  across_.compute(side_of(crop.width, scaled.width, viewport.left, viewport.width), filter, flip);
 }
 
 void Renderer::render(const Resampling& resampling, const Style& style, ReadRow read_row,
                       Output out) {
-  const Box window = resampling.plan_.window;
+  const Box viewport = resampling.plan_.viewport;
   const Size kept = {resampling.down_.outputs(), resampling.across_.outputs()};
-  const Index top = std::max<Index>(-window.top, 0);
-  Index left = std::max<Index>(-window.left, 0);
+  const Index top = std::max<Index>(-viewport.top, 0);
+  Index left = std::max<Index>(-viewport.left, 0);
   if (resampling.plan_.flip) {
-    left = window.width - kept.width - left;
+    left = viewport.width - kept.width - left;
   }
 
   const int pixel_size = style.pixel_size();
   resizer_.start(resampling.down_, resampling.across_, pixel_size, std::move(read_row));
   if (std::holds_alternative<std::span<float>>(out)) {
-    repeat(style.gain, window.width, gains_);
-    repeat(style.shift, window.width, shifts_);
+    repeat(style.gain, viewport.width, gains_);
+    repeat(style.shift, viewport.width, shifts_);
   }
-  const bool is_padded = kept.area() < window.size().area();
-  repeat(style.fill, is_padded ? window.width : 0, padding_);
+  const bool is_padded = kept.area() < viewport.size().area();
+  repeat(style.fill, is_padded ? viewport.width : 0, padding_);
 
-  for (Index y = 0; y < window.height; ++y) {
-    const Index row = y * window.width * pixel_size;
+  for (Index y = 0; y < viewport.height; ++y) {
+    const Index row = y * viewport.width * pixel_size;
     if (is_padded) {
       write(padding_, row, out);
     }

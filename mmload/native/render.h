@@ -22,7 +22,7 @@ struct Style {
   [[nodiscard]] int pixel_size() const { return static_cast<int>(fill.size()); }
 };
 
-// The rows of the plan's window, one after another.
+// The rows of the plan's viewport, one after another.
 using Output = std::variant<MutableBytes, std::span<float>>;
 
 // Pixels in any layout, as NumPy has them. The steps are in bytes, and may be negative.
@@ -39,7 +39,7 @@ struct PixelView {
 // A crop plan and the weights that it takes.
 class Resampling {
  public:
-  // The window must overlap the resized picture, as it does in every plan that `plan_crop` makes.
+  // The viewport must overlap the resized picture, as it does in every plan that `plan_crop` makes.
   void prepare(const CropPlan& plan, Filter filter);
 
   // The part of the picture that shows in the output.
@@ -58,7 +58,7 @@ class Resampling {
 
 class Renderer {
  public:
-  // `read_row` gives the rows of the resampling's region. `out` has exactly the window's size.
+  // `read_row` gives the rows of the resampling's region. `out` has exactly the viewport's size.
   void render(const Resampling& resampling, const Style& style, ReadRow read_row, Output out);
 
   [[nodiscard]] Index memory() const { return resizer_.memory(); }

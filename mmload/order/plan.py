@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmload.order.deal import Leg
-from mmload.order.dealers import Batches, Dealer
+from mmload.order.batchers import Batcher, Batches
+from mmload.order.partition import Phase
 from mmload.order.permutation import permute
-from mmload.order.seeds import derive, number_of, scramble
+from mmload.order.seeds import derive, hash_name, scramble
 
-_SAMPLE, _BATCH = map(number_of, ("sample", "batch"))
+_SAMPLE, _BATCH = map(hash_name, ("sample", "batch"))
 
 
 class Place(NamedTuple):
@@ -29,7 +29,7 @@ class Place(NamedTuple):
     epoch: int
     step: int
     lap: int
-    legs: tuple[Leg, ...]
+    phases: tuple[Phase, ...]
 
 
 class Pick(NamedTuple):
@@ -63,26 +63,26 @@ class Plan:
         leg: This run's world size and batch size, with no steps.
     """
 
-    dealer: Dealer
+    batcher: Batcher
     samples: int
     seed: int
     rank: int
-    leg: Leg
+    phase: Phase
     pad_last: bool
     steps_per_epoch: int | None
 
     def steps_in(self, epoch: int) -> int:
         """Return the steps of a whole epoch."""
-        return self.steps_per_epoch or self.dealer.share(epoch, (self.leg,), self.rank).steps
+        return self.steps_per_epoch or self.batcher.share(epoch, (self.phase,), self.rank).steps
 
     def dropped_at(self, place: Place) -> int:
-        return self.dealer.share(place.lap, self._legs_from(place), self.rank).dropped
+        return self.batcher.share(place.lap, self._phases_from(place), self.rank).dropped
 
     def start_of(self, epoch: int) -> Place:
         if self.steps_per_epoch is None:
             return Place(epoch, 0, epoch, ())
-        lap, steps = self.dealer.find(epoch * self.steps_per_epoch, self.leg)
-        return Place(epoch, 0, lap, (self.leg._replace(steps=steps),) if steps else ())
+        lap, steps = self.batcher.find(epoch * self.steps_per_epoch, self.phase)
+        return Place(epoch, 0, lap, (self.phase._replace(steps=steps),) if steps else ())
 
     def windows(self, place: Place) -> Iterator[list[Step]]:
         """Yield the rest of the epoch's steps. Those in one list are best read together."""
@@ -95,28 +95,34 @@ class Plan:
                 place = window[-1].after
                 yield window
             if place == start:  # `drop_last` left this lap no step.
-                if not (self.steps_per_epoch and place.legs):
+                if not (self.steps_per_epoch and place.phases):
                     return
-                dropped, place = self.dropped_at(place), place._replace(lap=place.lap + 1, legs=())
+                dropped, place = (
+                    self.dropped_at(place),
+                    place._replace(lap=place.lap + 1, phases=()),
+                )
 
-    def _legs_from(self, place: Place) -> tuple[Leg, ...]:
+    def _phases_from(self, place: Place) -> tuple[Phase, ...]:
         """Return the lap's legs, the last being the one that this run goes on with."""
-        goes_on = place.legs and place.legs[-1]._replace(steps=0) == self.leg
-        return place.legs if goes_on else (*place.legs, self.leg)
+        goes_on = place.phases and place.phases[-1]._replace(steps=0) == self.phase
+        return place.phases if goes_on else (*place.phases, self.phase)
 
     def _lap(self, place: Place) -> Iterator[list[Step]]:
         """Yield windows up to the end of the lap or of the epoch, whichever comes first."""
-        *earlier, leg = legs = self._legs_from(place)
-        share, has_windows = self.dealer.share(place.lap, legs, self.rank), self.dealer.has_windows
+        *earlier, phase = phases = self._phases_from(place)
+        share, has_windows = (
+            self.batcher.share(place.lap, phases, self.rank),
+            self.batcher.has_windows,
+        )
         epoch, step, lap, _ = place
         for batches in share.batches:
             window = []
             picks = self._picks(batches, lap)
             for size in batches.sizes:
-                seed = derive(self.seed, lap, _BATCH, self.rank, len(legs), leg.steps)
-                step, leg = step + 1, Leg(*leg[:3], leg.steps + 1)
-                after = Place(epoch, step, lap, (*earlier, leg))
-                if ends_lap := leg.steps == share.steps:
+                seed = derive(self.seed, lap, _BATCH, self.rank, len(phases), phase.steps)
+                step, phase = step + 1, Phase(*phase[:3], phase.steps + 1)
+                after = Place(epoch, step, lap, (*earlier, phase))
+                if ends_lap := phase.steps == share.steps:
                     after = Place(epoch, step, lap + 1, ())
                 if step >= self.steps_per_epoch if self.steps_per_epoch else ends_lap:
                     after = after._replace(epoch=epoch + 1, step=0)
@@ -137,7 +143,7 @@ class Plan:
 
     def _filled(self, picks: list[Pick], seed: int) -> list[Pick]:
         picks = picks or [Pick(seed % self.samples, derive(seed), valid=False)]
-        return padded(picks, self.leg.batch_size) if self.pad_last else picks
+        return padded(picks, self.phase.batch_size) if self.pad_last else picks
 
 
 def padded(picks: list[Pick], size: int) -> list[Pick]:

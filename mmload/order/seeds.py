@@ -22,12 +22,12 @@ def derive(*numbers: int) -> int:
     return seed
 
 
-def number_of(name: str) -> int:
+def hash_name(name: str) -> int:
     """Return an integer that stands for a name, the same in every process."""
     return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest())
 
 
-class Draws:
+class SplitMix:
     """A few random numbers from a seed. Starting a NumPy generator would cost more than them."""
 
     __slots__ = ("_state",)

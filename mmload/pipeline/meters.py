@@ -12,20 +12,20 @@ from typing import Any, Self
 
 from mmload.pipeline.queue import END, Failure
 from mmload.pipeline.stats import StageStats, Stats
-from mmload.pipeline.tracing import Tracer
+from mmload.pipeline.tracer import Tracer
 
 _KEEPING_UP = 0.05  # The share of its time that a loop may wait with nothing worth mending.
 
 Weigh = Callable[[Any], int]
 
 #: The threads that are in a meter's call, by ident, each with the samples that it has turned to.
-in_hand: dict[int, tuple[object, ...]] = {}
+current_keys: dict[int, tuple[object, ...]] = {}
 
 
-def turn_to(*keys: object) -> None:
+def set_current_keys(*keys: object) -> None:
     """Say which samples this thread works on now, for the report if its call stalls."""
-    if (thread := threading.get_ident()) in in_hand:
-        in_hand[thread] = keys
+    if (thread := threading.get_ident()) in current_keys:
+        current_keys[thread] = keys
 
 
 @dataclasses.dataclass(slots=True)
@@ -79,13 +79,13 @@ class Meter:
 
     def call(self, function: Callable[[Any], Any], item: Any) -> Any:
         self._start(runner := threading.get_ident(), item)
-        in_hand[runner] = ()
+        current_keys[runner] = ()
         try:
             return self._finish(runner, function(item))
         except BaseException as error:
             return self._finish(runner, Failure(error))
         finally:
-            in_hand.pop(runner, None)
+            current_keys.pop(runner, None)
 
     async def await_call(self, function: Callable[[Any], Awaitable[Any]], item: Any) -> Any:
         task = asyncio.current_task()
@@ -159,7 +159,7 @@ _every_meter: weakref.WeakSet[Meter] = weakref.WeakSet()
 
 def _forget_the_parents_calls() -> None:
     """A forked child has none of the threads that were in calls, or that held a meter's lock."""
-    in_hand.clear()
+    current_keys.clear()
     for meter in list(_every_meter):
         meter._lock, meter.running, meter._waits_for_room = threading.RLock(), {}, 0
 

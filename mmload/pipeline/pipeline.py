@@ -9,15 +9,15 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable, Generator, I
 from typing import Any, Literal, Self
 
 from mmload import options
+from mmload.pipeline.context import is_async
 from mmload.pipeline.machine import usable_cores
 from mmload.pipeline.meters import Meters
 from mmload.pipeline.queue import END
 from mmload.pipeline.run import Run
 from mmload.pipeline.scheduler import Scheduler
 from mmload.pipeline.stages import Batch, FlatMap, Map, Source, Stage, keep_if
-from mmload.pipeline.station import is_async
 from mmload.pipeline.stats import Stats
-from mmload.pipeline.tuning import Tuner
+from mmload.pipeline.tuner import Tuner
 
 Concurrency = int | Literal["auto"]
 

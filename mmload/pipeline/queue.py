@@ -91,7 +91,7 @@ class Queue:
             with self._lock:
                 if self._has_room():
                     return
-                room = _Signal()
+                room = Signal()
                 self._awaiting_room.append(room.set)
             self._on_wait(1)
             try:
@@ -170,7 +170,7 @@ class Queue:
         with self._lock:
             if self._line[0].item is not WAIT if self._line else self._has_ended():
                 return
-            signal = _Signal()
+            signal = Signal()
             self._awaiting_item[:] = [signal.set]
         await signal.future
 
@@ -199,7 +199,7 @@ class Queue:
         return self.item_bytes is not None and (self._reserved + 1) * self.item_bytes <= _MAX_BYTES
 
 
-class _Signal:
+class Signal:
     """A future on the running loop that any thread may resolve."""
 
     def __init__(self) -> None:

@@ -10,12 +10,12 @@ from itertools import pairwise
 from typing import Any
 
 from mmload.errors import Error
+from mmload.pipeline.context import ResizableSemaphore, StageContext
 from mmload.pipeline.meters import Meter, Meters
 from mmload.pipeline.queue import END, WAIT, Failure, Queue
 from mmload.pipeline.scheduler import Scheduler
 from mmload.pipeline.stages import Stage
 from mmload.pipeline.stalls import CHECK_SECONDS, StallWatch
-from mmload.pipeline.station import Station, Turns
 
 
 class Run:
@@ -101,8 +101,10 @@ class Run:
             async with asyncio.TaskGroup() as tasks:
                 for stage, meter, boxes in zip(stages, meters, pairwise(self._queues), strict=True):
                     workers = self._scheduler.workers(stage.name, stage.concurrency)
-                    station = Station(*boxes, meter, workers, Turns(), tasks, self._cancelled)
-                    tasks.create_task(_run_stage(stage, station, self._queues[-1]))
+                    context = StageContext(
+                        *boxes, meter, workers, ResizableSemaphore(), tasks, self._cancelled
+                    )
+                    tasks.create_task(_run_stage(stage, context, self._queues[-1]))
         except asyncio.CancelledError as cancel:
             # The task group's frame and this traceback form a cycle, which would keep every queued
             # item until a full collection.
@@ -120,24 +122,24 @@ def _outbox(stage: Stage, meter: Meter) -> Queue:
     )
 
 
-async def _run_stage(stage: Stage, station: Station, last: Queue) -> None:
-    resize = functools.partial(_resize, stage, station)
+async def _run_stage(stage: Stage, context: StageContext, last: Queue) -> None:
+    resize = functools.partial(_resize, stage, context)
     resize(stage.tuner.concurrency if stage.tuner else stage.concurrency)
-    tuning = stage.tuner and station.tasks.create_task(
-        stage.tuner.follow(station.meter, station.outbox, last, resize)
+    tuning = stage.tuner and context.tasks.create_task(
+        stage.tuner.follow(context.meter, context.outbox, last, resize)
     )
     try:
-        await stage.run(station)
+        await stage.run(context)
     except Failure as failure:
-        station.outbox.close(failure.with_traceback(None))
+        context.outbox.close(failure.with_traceback(None))
     else:
-        station.outbox.close()
+        context.outbox.close()
     if tuning:
         tuning.cancel()
 
 
-def _resize(stage: Stage, station: Station, concurrency: int) -> None:
-    station.meter.change(concurrency=concurrency)
-    station.outbox.resize(stage.capacity(concurrency))
-    station.workers.resize(concurrency)
-    station.turns.resize(concurrency)
+def _resize(stage: Stage, context: StageContext, concurrency: int) -> None:
+    context.meter.change(concurrency=concurrency)
+    context.outbox.resize(stage.capacity(concurrency))
+    context.workers.resize(concurrency)
+    context.semaphore.resize(concurrency)

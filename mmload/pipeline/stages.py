@@ -6,9 +6,9 @@ import threading
 from collections.abc import AsyncIterable, Callable, Iterable
 from typing import Any
 
+from mmload.pipeline.context import IN_MEMORY, StageContext, is_async, next_of
 from mmload.pipeline.queue import END, NOTHING, Failure, Queue, Slot
-from mmload.pipeline.station import IN_MEMORY, Station, is_async, next_of
-from mmload.pipeline.tuning import Tuner
+from mmload.pipeline.tuner import Tuner
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -33,28 +33,28 @@ class Stage:
         grows = self.buffer and concurrency > self.concurrency
         return concurrency + (max(self.buffer, concurrency) if grows else self.buffer)
 
-    async def run(self, station: Station) -> None:
+    async def run(self, context: StageContext) -> None:
         """Fill the outbox. The run closes it afterwards, with any `Failure` that this raises."""
-        async for item in station.inbox:
-            await station.outbox.put(item)
-            station.meter.count()
+        async for item in context.inbox:
+            await context.outbox.put(item)
+            context.meter.count()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Source(Stage):
     items: Iterable[Any] | AsyncIterable[Any]
 
-    async def run(self, station: Station) -> None:
+    async def run(self, context: StageContext) -> None:
         if isinstance(self.items, IN_MEMORY):
             for item in self.items:
-                await station.outbox.put(item)
-                station.meter.count()
+                await context.outbox.put(item)
+                context.meter.count()
         elif isinstance(self.items, AsyncIterable):
-            await station.pour(self.items, station.outbox)
+            await context.put_all(self.items, context.outbox)
         else:
-            await self._pull_ahead(station, next_of(self.items))
+            await self._pull_ahead(context, next_of(self.items))
 
-    async def _pull_ahead(self, station: Station, next_item: Callable[[None], Any]) -> None:
+    async def _pull_ahead(self, context: StageContext, next_item: Callable[[None], Any]) -> None:
         """Queue a `next` for every free slot. The one worker makes the calls in order."""
 
         def pull(_: None) -> Any:
@@ -64,33 +64,33 @@ class Source(Stage):
 
         ended = threading.Event()
         while not ended.is_set():
-            station.start_on_thread(pull, None, await station.outbox.reserve())
+            context.start_on_thread(pull, None, await context.outbox.reserve())
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Map(Stage):
     function: Callable[[Any], Any]
 
-    async def run(self, station: Station) -> None:
+    async def run(self, context: StageContext) -> None:
         if is_async(self.function):
-            await self._run_on_loop(station)
+            await self._run_on_loop(context)
         else:
-            async for item in station.inbox:
-                station.start_on_thread(self.function, item, await station.outbox.reserve())
+            async for item in context.inbox:
+                context.start_on_thread(self.function, item, await context.outbox.reserve())
                 del item
-                await station.outbox.room()  # An item taken any sooner would be one more in memory.
+                await context.outbox.room()  # An item taken any sooner would be one more in memory.
 
-    async def _run_on_loop(self, station: Station) -> None:
+    async def _run_on_loop(self, context: StageContext) -> None:
         async def fill(slot: Slot, item: Any) -> None:
-            station.outbox.fill(slot, await station.meter.await_call(self.function, item))
-            station.turns.give_back()
+            context.outbox.fill(slot, await context.meter.await_call(self.function, item))
+            context.semaphore.release()
 
-        async for item in station.inbox:
-            await station.turns.take()
-            slot = await station.outbox.reserve()
-            station.tasks.create_task(fill(slot, item))
+        async for item in context.inbox:
+            await context.semaphore.take()
+            slot = await context.outbox.reserve()
+            context.tasks.create_task(fill(slot, item))
             del item, slot
-            await station.outbox.room()
+            await context.outbox.room()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -103,34 +103,34 @@ class FlatMap(Stage):
 
     function: Callable[[Any], Any]
 
-    async def run(self, station: Station) -> None:
+    async def run(self, context: StageContext) -> None:
         async def expand(item: Any, into: Queue) -> None:
             try:
-                await station.pour(await station.call(self.function, item), into)
+                await context.put_all(await context.call(self.function, item), into)
             except Failure as failure:
                 await into.put(failure)
 
         async def expand_in_turn(item: Any, previous: asyncio.Task[None] | None) -> None:
             own = Queue(self.buffer + 1)
-            station.tasks.create_task(expand(item, own)).add_done_callback(lambda _: own.close())
+            context.tasks.create_task(expand(item, own)).add_done_callback(lambda _: own.close())
             if previous:
                 await previous
             try:
                 async for result in own:
-                    await station.outbox.put(result)
+                    await context.outbox.put(result)
             except Failure as failure:
-                await station.outbox.put(failure)
+                await context.outbox.put(failure)
 
         last = None
         try:
-            async for item in station.inbox:
-                await station.turns.take()
-                work = expand_in_turn(item, last) if self.ordered else expand(item, station.outbox)
-                last = station.tasks.create_task(work)
-                last.add_done_callback(station.turns.give_back)
+            async for item in context.inbox:
+                await context.semaphore.take()
+                work = expand_in_turn(item, last) if self.ordered else expand(item, context.outbox)
+                last = context.tasks.create_task(work)
+                last.add_done_callback(context.semaphore.release)
         finally:
-            if not station.cancelled.is_set():  # The outbox stays open for the last expansions.
-                await station.turns.all_back()
+            if not context.cancelled.is_set():  # The outbox stays open for the last expansions.
+                await context.semaphore.all_back()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -138,20 +138,20 @@ class Batch(Stage):
     size: int
     max_wait: float | None
 
-    async def run(self, station: Station) -> None:
-        async for first in station.inbox:
+    async def run(self, context: StageContext) -> None:
+        async for first in context.inbox:
             items = [first]
             try:
                 async with asyncio.timeout(self.max_wait):
-                    while len(items) < self.size and (item := await station.inbox.get()) is not END:
+                    while len(items) < self.size and (item := await context.inbox.get()) is not END:
                         items.append(item)
             except TimeoutError:
                 pass
             except Failure:
-                await station.outbox.put(items)  # What came before the failure is still delivered.
+                await context.outbox.put(items)  # What came before the failure is still delivered.
                 raise
-            await station.outbox.put(items)
-            station.meter.count()
+            await context.outbox.put(items)
+            context.meter.count()
 
 
 def keep_if(predicate: Callable[[Any], Any]) -> Callable[[Any], Any]:

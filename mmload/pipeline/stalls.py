@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from mmload.errors import listed
-from mmload.pipeline.meters import Meters, in_hand
+from mmload.pipeline.meters import Meters, current_keys
 from mmload.pipeline.queue import Failure
 
 _log = logging.getLogger("mmload")
@@ -59,7 +59,7 @@ def watching(name: str, seconds: float | None) -> Iterator[Callable[..., Any]]:
     meter, watch = meters.stage(name), StallWatch(meters, seconds)
 
     def call(function: Callable[[Any], Any], item: Any) -> Any:
-        if threading.get_ident() in in_hand:  # It is part of a stage's call, which is watched.
+        if threading.get_ident() in current_keys:  # It is part of a stage's call, which is watched.
             return function(item)
         if isinstance(result := meter.call(function, item), Failure):
             raise result.opened()
@@ -80,7 +80,7 @@ def watching(name: str, seconds: float | None) -> Iterator[Callable[..., Any]]:
 
 def _subject(runner: Any, item: Any) -> str:
     key = getattr(item, "key", None)
-    if not (keys := in_hand.get(runner) or ((key,) if isinstance(key, str) else ())):
+    if not (keys := current_keys.get(runner) or ((key,) if isinstance(key, str) else ())):
         return ""
     return f" on sample{'s' * (len(keys) > 1)} {listed(f'{key!r:.200}' for key in keys)}"
 

@@ -12,7 +12,7 @@ from typing import TypeVar
 from mmload.errors import Error, shown
 from mmload.plugin.adapter import Adapter, Entry
 from mmload.storage.failures import cleaned, is_outage, marked_like
-from mmload.storage.merging import Location
+from mmload.storage.location import Location
 from mmload.storage.progress import Progress
 from mmload.storage.retry import Retry
 

@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 from mmload.errors import DatasetError, Error, SampleError, StorageError, shown
 from mmload.plugin.adapter import Entry
 from mmload.storage import urls
-from mmload.storage.merging import Location
+from mmload.storage.location import Location
 from mmload.storage.storage import Storage
 
 # A local read is cheap, so skipping beats reading on. A remote one is not.

@@ -5,7 +5,7 @@ import collections
 import dataclasses
 from collections.abc import Awaitable, Callable, Sequence
 
-from mmload.storage.merging import Location, merge, shared_out
+from mmload.storage.location import Location, merge, shared_out
 from mmload.storage.remote import REQUESTS_AT_ONCE
 from mmload.storage.storage import Fetched, Storage, size_of
 
@@ -21,7 +21,7 @@ Fetch = Callable[[Sequence[Location]], Awaitable[Fetched]]
 
 
 @dataclasses.dataclass(eq=False)
-class Claim:
+class PendingReads:
     """The remote bytes that one consumer waits for."""
 
     fetched: Fetched = dataclasses.field(default_factory=dict)
@@ -57,9 +57,9 @@ class ReadAhead:
         self._is_used = False
         self._is_cancelled = False
 
-    def expect(self, wanted: Sequence[Sequence[Location]]) -> list[Claim]:
+    def expect(self, wanted: Sequence[Sequence[Location]]) -> list[PendingReads]:
         """Return a claim for each group of locations. Neighbours are merged across the groups."""
-        claims = [Claim() for _ in wanted]
+        pendings = [PendingReads() for _ in wanted]
         owners: dict[Location, list[int]] = collections.defaultdict(list)
         for number, locations in enumerate(wanted):
             for location in set(locations):
@@ -67,28 +67,28 @@ class ReadAhead:
         by_first_need: list[tuple[int, int, _Read]] = []
         for location, covered in merge(owners):
             pairs = [(each, number) for each in covered for number in owners[each]]
-            read = _Read(location, [(each, claims[number].fetched) for each, number in pairs])
+            read = _Read(location, [(each, pendings[number].fetched) for each, number in pairs])
             numbers = {number for _, number in pairs}
             for number in numbers:
-                claims[number].reads.append(read)
+                pendings[number].reads.append(read)
             by_first_need.append((min(numbers), len(by_first_need), read))
         if by_first_need:
             self._is_used = True
             self._waiting.extend([read for *_, read in sorted(by_first_need)])
             self._storage.scheduler.call_soon(self._start_more)
-        return claims
+        return pendings
 
-    async def take(self, claim: Claim) -> Fetched:
+    async def take(self, pending: PendingReads) -> Fetched:
         """Wait for a claim's bytes. Storage errors are raised here, in the order of the data."""
-        for task in [read.task or self._start(read) for read in claim.reads]:
+        for task in [read.task or self._start(read) for read in pending.reads]:
             if not task.done():
                 await asyncio.wait([task])  # Unlike awaiting it, this does not pass a cancel on.
             if error := task.result():
                 raise error
-        self._held -= (size := size_of(claim.fetched))
+        self._held -= (size := size_of(pending.fetched))
         self._budget = min(self._most, self._budget + int(_BUDGET_GROWTH * size))
         self._start_more()
-        return claim.fetched
+        return pending.fetched
 
     def cancel(self) -> None:
         self._is_cancelled = True

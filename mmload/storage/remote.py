@@ -8,7 +8,7 @@ from mmload.errors import SampleError
 from mmload.plugin.adapter import Adapter
 from mmload.storage.attempts import Attempts, Gate
 from mmload.storage.failures import failed, is_outage, refused, unreadable
-from mmload.storage.merging import Location
+from mmload.storage.location import Location
 from mmload.storage.retry import Retry
 
 REQUESTS_AT_ONCE = 64

@@ -6,7 +6,7 @@ from typing import Any
 from mmload.errors import Error, SampleError
 from mmload.plugin.adapter import Entry
 from mmload.storage.file import StoredFile
-from mmload.storage.merging import Location
+from mmload.storage.location import Location
 from mmload.storage.storage import Storage
 
 _BLOCK = 2**20

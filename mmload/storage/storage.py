@@ -15,7 +15,7 @@ from mmload.plugin.limits import DEFAULT_LIMITS, Limits
 from mmload.plugin.registry import Registry
 from mmload.storage import urls
 from mmload.storage.failures import failed, refused, unreadable
-from mmload.storage.merging import Location, merge, shared_out
+from mmload.storage.location import Location, merge, shared_out
 from mmload.storage.remote import Remote
 from mmload.storage.retry import Retry
 

@@ -10,5 +10,5 @@ def cuda(request, monkeypatch):
     if request.param == "simulated":
         monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
         on_cpu = Transfer(torch.device("cpu"))
-        monkeypatch.setattr("mmload.loader.production.transfer_to", lambda device: on_cpu)
+        monkeypatch.setattr("mmload.loader.epoch.transfer_to", lambda device: on_cpu)
     return "cuda"

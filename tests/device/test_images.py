@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import mmload
-from mmload.device import nvjpeg, resampling
+from mmload.device import nvjpeg, resample
 from tests.making import encoded, jpeg, load_all, picture
 
 NORMALIZE = (0.5, 0.4, 0.3), (0.2, 0.25, 0.3)
@@ -97,7 +97,7 @@ def test_a_picture_that_fails_late_is_a_sample_error(cuda, monkeypatch):
 
 
 def test_crops_of_very_different_sizes_are_not_padded_together(cuda, monkeypatch):
-    monkeypatch.setattr(resampling, "_MOST_PADDED_PIXELS", 30_000)
+    monkeypatch.setattr(resample, "_MOST_PADDED_PIXELS", 30_000)
     assert_as_on_the_cpu(rows(jpeg(0, 300, 400, subsampling=0), *photos()), cuda, size=32)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mmload.fields import fallback
+from mmload.fields.image import fallback
 from tests.native.jpegs import Geometry, photo, rendered, style
 
 pytestmark = pytest.mark.usefixtures("core")

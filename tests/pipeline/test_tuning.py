@@ -11,7 +11,7 @@ import pytest
 from mmload import Pipeline
 from mmload.pipeline import machine
 from mmload.pipeline.meters import Work
-from mmload.pipeline.tuning import Reading, Tuner
+from mmload.pipeline.tuner import Reading, Tuner
 from tests.watching import PATIENCE
 
 

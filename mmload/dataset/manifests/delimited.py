@@ -10,8 +10,8 @@ import numpy as np
 from mmload.dataset.arrays import Integers, narrowed
 from mmload.dataset.cells import Cell, DecimalCommaCell, SemicolonCell
 from mmload.dataset.digests import digest
+from mmload.dataset.manifests.base import Rows
 from mmload.dataset.manifests.header import Header, csv, find_header
-from mmload.dataset.manifests.rows import Rows
 from mmload.dataset.manifests.text import malformed
 from mmload.errors import listed
 from mmload.plugin.registry import Registry

@@ -9,9 +9,9 @@ import numpy as np
 
 from mmload.dataset.arrays import narrowed
 from mmload.dataset.digests import digest
-from mmload.dataset.manifests.rows import Rows
+from mmload.dataset.json_depth import check_nesting
+from mmload.dataset.manifests.base import Rows
 from mmload.dataset.manifests.text import malformed
-from mmload.dataset.nesting import check_nesting
 from mmload.errors import DatasetError, SampleError, listed, shown
 from mmload.plugin.limits import Limits
 

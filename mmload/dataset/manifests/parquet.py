@@ -18,8 +18,8 @@ from typing import Any
 from mmload.dataset.digests import digest
 from mmload.dataset.identity import address_of
 from mmload.dataset.manifests import columns, unpacked
+from mmload.dataset.manifests.base import Rows
 from mmload.dataset.manifests.cell_file import StoredCell
-from mmload.dataset.manifests.rows import Rows
 from mmload.dataset.manifests.text import check_size
 from mmload.errors import DatasetError, SampleError, needing_extra, shown
 from mmload.plugin.adapter import Entry
@@ -58,7 +58,9 @@ class ParquetRows(Rows):
                 raise DatasetError(f"{shown(entry.url)} has two columns of one name. Rename one.")
         self._fingerprint = digest(entry.size, *_ends(storage, entry))
         version = digest(entry.version, self._fingerprint)
-        self._source = unpacked.Source(entry.url, address_of(entry.url, storage.access), version)
+        self._source = unpacked.ColumnSource(
+            entry.url, address_of(entry.url, storage.access), version
+        )
         self._begin_empty()
 
     def _begin_empty(self) -> None:

@@ -5,10 +5,10 @@ import itertools
 from collections.abc import Sequence
 
 from mmload.dataset.digests import digest
+from mmload.dataset.manifests.base import Rows
 from mmload.dataset.manifests.delimited import DelimitedRows
 from mmload.dataset.manifests.formats import format_of
 from mmload.dataset.manifests.json_rows import JsonRows
-from mmload.dataset.manifests.rows import Rows
 from mmload.dataset.manifests.text import read_text
 from mmload.dataset.rows import key_of
 from mmload.dataset.table import Record, Table

@@ -8,8 +8,8 @@ import itertools
 import zlib
 from collections.abc import Iterator
 
+from mmload.dataset.gunzip import unzipped
 from mmload.dataset.manifests.formats import is_gzipped
-from mmload.dataset.unzipping import unzipped
 from mmload.errors import DatasetError, SampleError, shown
 from mmload.plugin.adapter import Entry
 from mmload.storage.file import open_file

@@ -22,7 +22,7 @@ from mmload.storage.cache_folder import cache_folder
 Cells = Callable[[], Iterable[StoredCell]]
 
 
-class Source(NamedTuple):
+class ColumnSource(NamedTuple):
     """A Parquet file, with digests of where it lies and of what it holds now."""
 
     url: str
@@ -30,7 +30,9 @@ class Source(NamedTuple):
     version: str
 
 
-def cell(source: Source, group: int, column: str, row: int, limit: int, cells: Cells) -> StoredCell:
+def cell(
+    source: ColumnSource, group: int, column: str, row: int, limit: int, cells: Cells
+) -> StoredCell:
     """Return the cell in a row of a row group, which `cells` yields if it must be unpacked."""
     folder = cache_folder() / f"parquet-{FORMAT_VERSION}" / source.address
     name = f"{group}-{digest(column)}"

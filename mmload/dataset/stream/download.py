@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 
 from mmload.plugin.adapter import Entry
-from mmload.storage.merging import Location
+from mmload.storage.location import Location
 from mmload.storage.storage import Storage
 
 _BYTES_AHEAD = 2**22

@@ -6,10 +6,10 @@ from collections.abc import Generator, Iterator, Sequence
 from mmload.dataset import names
 from mmload.dataset.bad_shards import log_bad_shard, log_missing_shards
 from mmload.dataset.digests import digest
-from mmload.dataset.finding import container_of
+from mmload.dataset.source_files import container_of
 from mmload.dataset.stream.compression import decompressed
+from mmload.dataset.stream.discovery import find_shards
 from mmload.dataset.stream.download import Download
-from mmload.dataset.stream.finding import find_shards
 from mmload.dataset.stream.forward_file import ForwardFile
 from mmload.dataset.stream.item import Item
 from mmload.dataset.stream.members import items_in

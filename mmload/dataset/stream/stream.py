@@ -18,8 +18,8 @@ from typing import Any, Self, cast
 from mmload import options
 from mmload.dataset import hugging_face, names
 from mmload.dataset.bad_shards import OnBadShard, skips_bad_shards
-from mmload.dataset.finding import checked_paths
 from mmload.dataset.sample import Sample
+from mmload.dataset.source_files import checked_paths
 from mmload.dataset.stream.item import Item
 from mmload.dataset.stream.live import Live
 from mmload.dataset.stream.shards import Shards

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from mmload.errors import SampleError
-from mmload.fields.stacking import NDArray
+from mmload.fields.tensors import NDArray
 
 # Each channel's place by their count, in WAV's order: left, right, centre, bass, or a surround.
 _PLACES = {3: "LRC", 4: "LRlr", 5: "LRClr", 6: "LRC-lr", 7: "LRC-Clr", 8: "LRC-lrlr"}

@@ -11,13 +11,13 @@ from mmload import options
 from mmload.dataset.table import Record
 from mmload.errors import SampleError, listed
 from mmload.fields.audio import padding
-from mmload.fields.audio.reading import SoundReader, Wanted
-from mmload.fields.audio.window import Crop, Windowing
+from mmload.fields.audio.reader import SoundReader, Wanted
+from mmload.fields.audio.window import Crop, WindowSampler
 from mmload.fields.base import BaseField, Context, Plans, Transform
 from mmload.fields.decoded import Decoded, frozen_copy
 from mmload.fields.segment import Seconds
 from mmload.fields.selection import Part, Selector
-from mmload.fields.stacking import Layout, NDArray
+from mmload.fields.tensors import Layout, NDArray
 from mmload.fields.video.field import Video
 from mmload.plugin.registry import Registry
 
@@ -33,7 +33,7 @@ class _SoundSelector(Selector):
         return [name for name in candidates if name not in videos] or candidates
 
 
-class _Held(NamedTuple):
+class _CachedSound(NamedTuple):
     """What the memory cache holds in place of a `SoundReader`."""
 
     value: NDArray
@@ -41,7 +41,7 @@ class _Held(NamedTuple):
     is_absent: bool = False
 
 
-_NO_TRACK = Decoded(_Held(np.empty(0), 0, is_absent=True), 0)
+_NO_TRACK = Decoded(_CachedSound(np.empty(0), 0, is_absent=True), 0)
 
 
 class Audio(BaseField):
@@ -87,7 +87,7 @@ class Audio(BaseField):
         super().__init__(source, transform=transform, optional=optional, many=many)
         self._selector = _SoundSelector(**vars(self._selector))
         self._follows = follow
-        self._windowing = Windowing(
+        self._windowing = WindowSampler(
             duration=duration, crop=crop, start=start, end=end, length=length, follow=follow
         )
         self._rate = None if sample_rate is None else options.integer("sample_rate", sample_rate)
@@ -112,8 +112,8 @@ class Audio(BaseField):
         window = windowing.duration, windowing.crop, windowing.segment.cache_name
         return "audio", window, self._rate, self._channels
 
-    def _plan(self, part: Part, context: Context) -> SoundReader | _Held:
-        reader: SoundReader | _Held
+    def _plan(self, part: Part, context: Context) -> SoundReader | _CachedSound:
+        reader: SoundReader | _CachedSound
         if isinstance(part.content, Decoded):
             reader = part.content.value
         else:
@@ -129,12 +129,12 @@ class Audio(BaseField):
             return plans
         return [plan for plan in plans if not plan[0].is_absent] or None
 
-    def _load(self, reader: SoundReader | _Held, context: Context) -> NDArray:
-        if isinstance(reader, _Held):
+    def _load(self, reader: SoundReader | _CachedSound, context: Context) -> NDArray:
+        if isinstance(reader, _CachedSound):
             return reader.value
         value = self._from_sound(reader.load())
         if reader.cache_key is not None:
-            held = _Held(frozen_copy(value), reader.rate)
+            held = _CachedSound(frozen_copy(value), reader.rate)
             context.kept[reader.cache_key] = Decoded(held, value.nbytes)
         return value
 

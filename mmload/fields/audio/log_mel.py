@@ -9,7 +9,7 @@ from mmload.fields.audio.field import Audio
 from mmload.fields.audio.window import Crop
 from mmload.fields.base import Transform
 from mmload.fields.segment import Seconds
-from mmload.fields.stacking import NDArray
+from mmload.fields.tensors import NDArray
 
 
 class LogMel(Audio):

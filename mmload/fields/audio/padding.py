@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from mmload.errors import DatasetError, listed
-from mmload.fields.stacking import as_tensor, stack
+from mmload.fields.tensors import as_tensor, stack
 
 _RATE = "_mmload_sample_rate"
 _USUAL_CHANNELS = 8

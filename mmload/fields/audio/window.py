@@ -7,7 +7,7 @@ from mmload import options
 from mmload.errors import SampleError
 from mmload.fields.base import Context
 from mmload.fields.segment import Seconds, Segment, Span
-from mmload.order.seeds import Draws
+from mmload.order.seeds import SplitMix
 from mmload.plugin.decoder import MediaInfo
 
 Crop = Literal["start", "random", "error"]
@@ -20,7 +20,7 @@ class Window(NamedTuple):
     stop: int | None
 
 
-class Windowing:
+class WindowSampler:
     """The options that choose a window: a segment or a clip to follow, then a `duration` of it."""
 
     def __init__(
@@ -77,7 +77,7 @@ class Windowing:
         if room is None or (self.crop == "random" and total is None):
             return Window(first, stop)
         if self.crop == "random" and total is not None:
-            first += Draws(seed).up_to(max(0, _sooner(stop, total) - first - room))
+            first += SplitMix(seed).up_to(max(0, _sooner(stop, total) - first - room))
         is_checked = self.crop == "error"  # One sample more shows whether there is too much.
         return Window(first, _sooner(stop, first + room + is_checked))
 

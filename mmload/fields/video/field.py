@@ -6,16 +6,17 @@ from typing import Any
 import torch
 
 from mmload.device.nested import map_leaves
-from mmload.fields import colour, resizing
 from mmload.fields.base import BaseField, Context, Transform
 from mmload.fields.decoded import Decoded
-from mmload.fields.geometry import Crop, Geometry
+from mmload.fields.image import colour
+from mmload.fields.image.geometry import Crop, Geometry
+from mmload.fields.image.resizer import Interpolation, Resizer
 from mmload.fields.segment import Seconds, Segment
 from mmload.fields.selection import Part
-from mmload.fields.stacking import Layout, NDArray, as_list, as_tensor, stack
-from mmload.fields.video.reading import ClipReader
-from mmload.fields.video.rendering import AXES, HeldClip, PendingClip, Renderer
-from mmload.fields.video.sampling import Clip, ClipFunction, Placement, Sampling
+from mmload.fields.tensors import Layout, NDArray, as_list, as_tensor, stack
+from mmload.fields.video.clips import Clip, ClipFunction, ClipSampler, Placement
+from mmload.fields.video.reader import ClipReader
+from mmload.fields.video.renderer import AXES, CachedClip, PendingClip, Renderer
 from mmload.order.seeds import derive
 from mmload.plugin.decoder import MediaInfo
 
@@ -59,7 +60,7 @@ class Video(BaseField):
         scale: tuple[float, float] = (0.08, 1.0),
         ratio: tuple[float, float] = (3 / 4, 4 / 3),
         flip: bool | float = False,
-        interpolation: resizing.Interpolation = "bilinear",
+        interpolation: Interpolation = "bilinear",
         fill: int = 0,
         max_pixels: int | None = 250_000_000,
         normalize: tuple[Any, Any] | None = None,
@@ -69,13 +70,13 @@ class Video(BaseField):
         many: bool = False,
     ) -> None:
         super().__init__(source, transform=transform, optional=optional, many=many)
-        self._sampling = Sampling(frames, clip, stride, fps)
+        self._sampling = ClipSampler(frames, clip, stride, fps)
         self._segment = Segment(start, end, length)
         self._geometry = Geometry.checked(
             size=size, crop=crop, resize=resize, scale=scale, ratio=ratio, flip=flip
         )
         self._normalizer = colour.Normalizer("RGB", normalize, dtype)
-        resizer = resizing.Resizer.checked(interpolation, fill)
+        resizer = Resizer.checked(interpolation, fill)
         self._renderer = Renderer(self._geometry, resizer, max_pixels)
 
     def _inputs(self) -> Mapping[str, BaseField]:
@@ -92,7 +93,7 @@ class Video(BaseField):
             self._renderer.check_size(info.height, info.width)
             return self._sampling.clip(info, segment, derive(context.seed, -2))
 
-        reader: ClipReader | HeldClip
+        reader: ClipReader | CachedClip
         if isinstance(part.content, Decoded):
             reader = part.content.value
         else:

@@ -12,7 +12,7 @@ import numpy as np
 
 from mmload.errors import listed
 from mmload.testing.checks import media_rules
-from mmload.testing.checks.comparing import difference
+from mmload.testing.checks.comparison import difference
 from mmload.testing.checks.rules import Rule, require
 from mmload.testing.checks.trial import Refused, Trial
 

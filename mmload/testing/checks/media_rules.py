@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mmload.testing.checks.comparing import difference
+from mmload.testing.checks.comparison import difference
 from mmload.testing.checks.rules import require
 from mmload.testing.checks.trial import Trial
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from mmload import options
-from mmload.testing.checks.comparing import difference
+from mmload.testing.checks.comparison import difference
 
 if TYPE_CHECKING:
     from mmload.loader.loader import Loader

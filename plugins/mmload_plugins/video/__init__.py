@@ -21,12 +21,12 @@ def mmload_decoders() -> list[mmload.Decoder]:
 
 
 def _probe(data: bytes) -> mmload.MediaInfo | None:
-    from mmload_plugins.video.probing import probe
+    from mmload_plugins.video.prober import probe
 
     return probe(bytes(data))
 
 
 def _decode(data: bytes, request: mmload.Request) -> Iterable[Any]:
-    from mmload_plugins.video.reading import decode
+    from mmload_plugins.video.reader import decode
 
     return decode(bytes(data), request)

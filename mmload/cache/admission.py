@@ -1,0 +1,36 @@
+"""The admission rule: how long an entry must go unused before a newcomer may take its place."""
+
+import math
+from typing import NamedTuple
+
+MOST_ADMISSIONS = 64  # That a cache keeps. A resumed stream has a new one.
+_MARKS_IN_A_PASS = 16
+
+
+class Admission(NamedTuple):
+    """How fast some data is gone through.
+
+    Whatever the shuffle, a sample comes again within two passes. An entry that went unused for that
+    long, or for all of the first pass, is no part of this data. Counting samples, not epochs, keeps
+    that true with `steps_per_epoch`, with several ranks, and from one run to the next.
+
+    Attributes:
+        samples: How many have been asked for.
+        marks: Earlier values of `samples` with their times, back to two passes ago.
+        horizon: The time before which an entry's last use makes it stale.
+    """
+
+    samples: int = 0
+    marks: tuple[tuple[int, float], ...] = ()
+    horizon: float = -math.inf
+
+    def advanced(self, samples: int, pass_length: int, now: float) -> "Admission":
+        """Return the pace for the next `samples`. It must be called before they are looked up."""
+        marks = self.marks
+        if not marks or self.samples - marks[-1][0] >= pass_length / _MARKS_IN_A_PASS:
+            marks = (*marks, (self.samples, now))
+        while len(marks) > 1 and marks[1][0] <= self.samples - 2 * pass_length:
+            marks = marks[1:]
+        then, time = marks[0]
+        horizon = time if self.samples - then >= pass_length else -math.inf
+        return Admission(self.samples + samples, marks, horizon)

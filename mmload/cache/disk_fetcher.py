@@ -1,0 +1,115 @@
+"""Fetches remote bytes through the disk cache."""
+
+import contextlib
+import itertools
+import math
+from collections.abc import AsyncGenerator, Sequence
+
+from mmload.cache.counts import Counts
+from mmload.cache.disk import Disk
+from mmload.cache.names import Names, hashed
+from mmload.pipeline.scheduler import call_on
+from mmload.storage.location import Location
+from mmload.storage.storage import Fetched, Storage
+
+_UNVERSIONED_SECONDS = 24 * 3600  # Nothing tells us when such a file changes.
+_BLOCK = 2**20
+_THREADS = 2  # One has the database while the other checks what it read.
+
+
+class DiskFetcher:
+    """One loader's way to remote bytes. `fetch` is for the loop, and `advance` for other threads.
+
+    Each location is an entry of its own, so it hits however the reads are merged.
+    """
+
+    def __init__(self, disk: Disk, storage: Storage, names: Names, counts: Counts) -> None:
+        self._disk = disk
+        self._storage = storage
+        self._names = names
+        self._counts = counts
+        self._horizon = -math.inf
+
+    def advance(self, data: str, samples: int, pass_length: int) -> None:
+        self._horizon = self._disk.advance(data, samples, pass_length)
+
+    async def fetch(self, locations: Sequence[Location]) -> Fetched:
+        """Do what `Storage.fetch` does. What is fetched is on the disk when this returns."""
+        workers = self._storage.scheduler.workers("cache", _THREADS)
+        keys, held = await call_on(workers, self._look_up, locations)
+        missing = [location for location in locations if location not in held]
+        self._counts.add(len(held), len(missing))
+        if not missing:
+            return held
+        fetched = await self._storage.fetch(missing)
+        await call_on(workers, self._keep, keys, fetched)
+        return held | fetched
+
+    async def pieces(self, file: Location) -> AsyncGenerator[bytes, None]:
+        """Do what `Storage.pieces` does, holding the file in blocks. A short one is its last.
+
+        The server may have no ranges, so a file that is only partly held is fetched from its start.
+        """
+        workers = self._storage.scheduler.workers("cache", _THREADS)
+        name = self._names.of(file)
+        for held in itertools.count():
+            key = hashed((name, "block", held))
+            if (block := (await call_on(workers, self._disk.get, [key])).get(key)) is None:
+                break
+            self._counts.add(1, 0)
+            yield block
+            if len(block) < _BLOCK:
+                return
+        async with contextlib.aclosing(_in_blocks(self._storage.pieces(file))) as blocks:
+            async for number, block in blocks:
+                if number >= held:
+                    self._counts.add(0, 1)
+                    items = {hashed((name, "block", number)): block}
+                    await call_on(workers, self._disk.put, items, self._horizon, math.inf)
+                    yield block
+
+    def _look_up(self, locations: Sequence[Location]) -> tuple[dict[Location, bytes], Fetched]:
+        # A range of a shard with no version could be matched with another version's index.
+        keys = {
+            location: hashed(self._names.of(location))
+            for location in locations
+            if location.version is not None or location.stop is None
+        }
+        found = self._disk.get(list(keys.values()))
+        return keys, {location: found[key] for location, key in keys.items() if key in found}
+
+    def _keep(self, keys: dict[Location, bytes], fetched: Fetched) -> None:
+        for has_version, lifetime in ((True, math.inf), (False, _UNVERSIONED_SECONDS)):
+            items = {
+                key: data
+                for location, key in keys.items()
+                if (location.version is not None) == has_version
+                and isinstance(data := fetched.get(location), bytes)
+            }
+            if items:
+                self._disk.put(items, self._horizon, lifetime)
+
+
+class CachedStorage(Storage):
+    """A storage whose remote files, where they have a version, are streamed through the cache."""
+
+    def __init__(self, storage: Storage, fetcher: DiskFetcher) -> None:
+        super().__init__(storage.registry, storage.access, storage.scheduler)
+        self._fetcher = fetcher
+
+    def pieces(self, location: Location) -> AsyncGenerator[bytes, None]:
+        is_kept = location.version is not None and not self.is_local(location.url)
+        return self._fetcher.pieces(location) if is_kept else super().pieces(location)
+
+
+async def _in_blocks(
+    pieces: AsyncGenerator[bytes, None],
+) -> AsyncGenerator[tuple[int, bytes], None]:
+    numbers, pending = itertools.count(), bytearray()
+    async with contextlib.aclosing(pieces):
+        async for piece in pieces:
+            pending += piece
+            while len(pending) >= _BLOCK:
+                yield next(numbers), bytes(pending[:_BLOCK])
+                del pending[:_BLOCK]
+    yield next(numbers), bytes(pending)

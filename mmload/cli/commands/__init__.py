@@ -1,0 +1,1 @@
+"""One module for each command. `mmload.cli` declares their options, and imports them at need."""

@@ -1,0 +1,117 @@
+"""`mmload inspect`: says what a source holds, and which fields read it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import humanfriendly
+
+from mmload.cli import terminal
+from mmload.cli.kinds import Kinds
+from mmload.cli.measurements import measured
+from mmload.cli.part_counts import PartCounts
+from mmload.cli.samples import Samples
+from mmload.cli.source import SourceOptions
+from mmload.cli.specs import Spec, fields_of, literal
+from mmload.cli.suggestion import FieldOptions, suggested
+from mmload.dataset.table import Record
+from mmload.errors import MissingExtraError, SampleError, listed
+
+_MOST_COUNTED = 250_000
+_UNITS = {
+    "width": "wide",
+    "height": "high",
+    "seconds": "s",
+    "sample_rate": "Hz",
+    "channels": "ch",
+    "fps": "fps",
+    "characters": "characters",
+}
+
+
+def run(source: SourceOptions, *, measure: int) -> terminal.Report:
+    samples = Samples(source.open())
+    kinds = Kinds(samples, source.text)
+    # Only reading a stream to its end tells how many samples it has.
+    counts = PartCounts(samples, kinds, None if samples.count is None else _MOST_COUNTED)
+    specs = suggested(counts, FieldOptions(encoding=source.encoding))
+    records = list(samples.records(measure, seed=0))
+    spans = measured(samples, kinds, records)
+    labels: Mapping[str, int] = next(
+        (tally.labels for tally in counts.parts.values() if tally.labels), {}
+    )
+    lines = (f"    {literal(name)}: {spec},\n" for name, spec in specs.items())
+    return {
+        "samples": counts.count if samples.count is None else samples.count,
+        "counted": counts.count,
+        "measured": len(records),
+        "is_stream": samples.count is None,
+        "parts": {
+            name: {"count": tally.count, "modality": "/".join(sorted(tally.kinds)), **spans[name]}
+            for name, tally in counts.parts.items()
+        },
+        "classes": {name: labels.get(name, 0) for name in samples.classes or sorted(labels)},
+        "skipped_shards": samples.data.skipped_shards,
+        "fields": f"{{\n{''.join(lines)}}}",
+        "warnings": _trial(samples, specs, records),
+    }
+
+
+def _trial(samples: Samples, specs: Mapping[str, Spec], records: list[Record]) -> list[str]:
+    """Load some samples with the fields, and return what the user would run into."""
+    fields = fields_of(specs, samples.registry)
+
+    def problem(record: Record) -> SampleError | None:
+        try:
+            samples.load(record, fields)
+        except SampleError as error:
+            return error
+        return None
+
+    try:
+        with samples.mapped("Trying the fields", problem, records) as results:
+            errors = list(filter(None, results))
+    except MissingExtraError as error:
+        return [str(error)]
+    if not errors:
+        return []
+    return [
+        f"{len(errors)} of the {len(records)} samples tried do not load, such as {errors[0]}",
+        '`mmload check` lists bad samples, and Loader(on_error="skip") leaves them out.',
+    ]
+
+
+def describe(report: terminal.Report) -> None:
+    terminal.say(terminal.counted(report["samples"], "sample"), "")
+    terminal.say_table(
+        ("Part", "Modality", "Samples", "Median size", "Content"),
+        (
+            (name, part["modality"], f"{part['count']:,}", _size(part), _content(part))
+            for name, part in report["parts"].items()
+        ),
+    )
+    notes = []
+    if report["counted"] < report["samples"]:
+        notes.append(f"Parts and classes are counted in {report['counted']:,} of the samples.")
+    if report["measured"] < report["samples"]:
+        notes.append(f"Size and content are those of {report['measured']:,} of the samples.")
+    if classes := report["classes"]:
+        counts = (f"{name} ({count:,})" for name, count in classes.items())
+        notes.append(f"Classes ({len(classes):,}): {listed(counts)}")
+    if report["skipped_shards"]:
+        notes.append(f"Bad shards left out: {listed(report['skipped_shards'])}")
+    if report["is_stream"]:
+        notes.append("Open these shards with mmload.Stream.")
+    for paragraph in (notes, f"fields = {report['fields']}".split("\n"), report["warnings"]):
+        if paragraph:
+            terminal.say("", *paragraph)
+
+
+def _size(part: Mapping[str, Any]) -> str:
+    return humanfriendly.format_size(part["bytes"]["median"]) if "bytes" in part else ""
+
+
+def _content(part: Mapping[str, Any]) -> str:
+    def span(quantity: str) -> str:
+        return "-".join(dict.fromkeys(f"{part[quantity][end]:g}" for end in ("min", "max")))
+
+    return ", ".join(f"{span(each)} {unit}" for each, unit in _UNITS.items() if each in part)

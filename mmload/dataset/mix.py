@@ -1,0 +1,137 @@
+"""`mix`: several data sets as one, each with its share."""
+
+import bisect
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from mmload import options
+from mmload.dataset.dataset import Dataset
+from mmload.dataset.digests import digest
+from mmload.dataset.sample import Sample
+from mmload.dataset.table import FolderLabel, Record, Table
+from mmload.errors import DatasetError
+from mmload.order import sequence as order
+from mmload.plugin.registry import Registry
+from mmload.storage.location import Location
+from mmload.storage.storage import Storage
+
+
+def mix(
+    datasets: Iterable[Dataset],
+    *,
+    weights: Iterable[float] | None = None,
+    length: int | None = None,
+) -> Dataset:
+    """Return a data set that interleaves others evenly, with an exact number from each an epoch.
+
+    Each member goes on from one epoch to the next, and is reshuffled when it is used up. So a small
+    one repeats, and a large one takes several epochs. `filter` and `map` apply to the members.
+    Indexing, `select` and `split` see the first epoch, unshuffled.
+
+    Args:
+        weights: Each member's share. They need not add up to 1. The default is their sizes.
+        length: The samples in an epoch. The default is the members' sizes added up.
+    """
+    members = [datasets] if isinstance(datasets, Dataset) else list(datasets)
+    if not members or not all(isinstance(member, Dataset) for member in members):
+        raise TypeError("mix needs a list of mmload.Dataset. A Stream cannot be mixed.")
+    shares = None if weights is None else [options.number("weight", each) for each in weights]
+    if shares is not None and (len(shares) != len(members) or not 0 < sum(shares) < float("inf")):
+        raise ValueError(f"weights={shares} must be {len(members)} finite numbers, not all 0.")
+    return _Mix(members, shares, None if length is None else options.integer("length", length))
+
+
+class _Mix(Dataset):
+    def __init__(self, members: list[Dataset], weights: list[float] | None, length: int | None):
+        self._arguments = members, weights, length
+        sizes = [len(member) for member in members]
+        if 0 in sizes:
+            raise DatasetError(f"Member {sizes.index(0)} of the mix is empty. Leave it out.")
+        self._table = MixTable(members, _quotas(weights or sizes, length or sum(sizes)))
+        plugins = [plugin for member in members for plugin in member._storage.registry.plugins]
+        self._storage = Storage(Registry(plugins), members[0]._storage.access)
+
+    def filter(self, predicate: Callable[[Sample], Any]) -> "_Mix":
+        members, weights, length = self._arguments
+        return _Mix([member.filter(predicate) for member in members], weights, length)
+
+    def map(self, fn: Callable[[Any], Mapping[str, Any]]) -> "_Mix":
+        members, weights, length = self._arguments
+        return _Mix([member.map(fn) for member in members], weights, length)
+
+    def _with(self, table: Table) -> Any:
+        """A selection is a plain data set, or its `filter` and `map` would undo it."""
+        plain = Dataset.__new__(Dataset)
+        plain._table, plain._storage = table, self._storage
+        return plain
+
+
+class MixTable(Table):
+    """Numbers the samples through its members in turn, and labels them by all their classes."""
+
+    def __init__(self, members: list[Dataset], quotas: list[int]) -> None:
+        lists = {tuple(member.classes) for member in members if member.classes}
+        # Members that agree keep their labels, which a `ClassLabel` need not have in sorted order.
+        self.classes = lists.pop() if len(lists) == 1 else sorted(set().union(*lists))
+        self._labels = {name: FolderLabel(n, name) for n, name in enumerate(self.classes)}
+        self._members = [member for member, quota in zip(members, quotas, strict=True) if quota]
+        self._quotas = tuple(quota for quota in quotas if quota)
+        self.skipped_shards = [name for member in members for name in member.skipped_shards]
+        self._in_order = self.sequence(lambda size: 1)
+        sizes = (member.samples for member in self._in_order.members)
+        self._first_samples = list(itertools.accumulate(sizes, initial=0))
+        remote = (member._table.remote_sample_size for member in self._members)
+        self.remote_sample_size = float(np.average(list(remote), weights=self._quotas))
+
+    def __len__(self) -> int:
+        return sum(self._quotas)
+
+    def record(self, number: int) -> Record:
+        return self.sample(self._in_order.at(np.array([number]), 0, None)[0].item())
+
+    def sequence(self, run_of: Callable[[float], int]) -> order.Mixture:
+        members = tuple(member._table.sequence(run_of) for member in self._members)
+        return order.Mixture(members, self._quotas)
+
+    def sample(self, number: int) -> Record:
+        position = bisect.bisect_right(self._first_samples, number) - 1
+        member = self._members[position]
+        record = member._table.sample(number - self._first_samples[position])
+        access = record.access or member._storage.access
+        parts = {name: self._own(part, access) for name, part in record.parts.items()}
+        return record._replace(parts=parts, access=access)
+
+    def prepare(self, numbers: Iterable[int], storage: Storage) -> None:
+        wanted = np.fromiter(numbers, np.int64)
+        spans = itertools.pairwise(self._first_samples)
+        for member, (first, stop) in zip(self._members, spans, strict=True):
+            own = wanted[(first <= wanted) & (wanted < stop)] - first
+            member._table.prepare(own.tolist(), storage)
+
+    def fingerprint(self) -> str:
+        return digest("mix", list(self._quotas), *(m._table.fingerprint() for m in self._members))
+
+    def _own(self, part: Any, access: Any) -> Any:
+        if isinstance(part, Location):
+            return part._replace(access=part.access or access)
+        return self._labels.get(part.name, part) if isinstance(part, FolderLabel) else part
+
+
+def _quotas(weights: Sequence[float], length: int) -> list[int]:
+    """Share `length` out exactly. What rounding down leaves goes to the largest remainders."""
+    total = sum(map(Fraction, weights))
+    exact = [Fraction(weight) * length / total for weight in weights]
+    quotas = [int(share) for share in exact]
+    by_remainder = sorted(range(len(exact)), key=lambda member: quotas[member] - exact[member])
+    for member in by_remainder[: length - sum(quotas)]:
+        quotas[member] += 1
+    if starved := [n for n, weight in enumerate(weights) if weight and not quotas[n]]:
+        raise ValueError(
+            f"Member {starved[0]} of the mix would get no sample in an epoch of {length:,}. "
+            "Raise its weight, or length=."
+        )
+    return quotas

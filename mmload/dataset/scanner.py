@@ -1,0 +1,102 @@
+"""Makes the indexes of shards by walking through them."""
+
+import io
+import itertools
+import logging
+from collections.abc import Callable, Generator, Sequence
+from typing import BinaryIO, TypeVar
+
+from mmload.dataset import names
+from mmload.dataset.bad_shards import log_bad_shard
+from mmload.dataset.identity import address_of
+from mmload.dataset.kept_indexes import KeptIndex
+from mmload.dataset.shard_index import ShardIndex
+from mmload.dataset.source_files import container_of
+from mmload.errors import DatasetError, Error, shown
+from mmload.plugin.adapter import Entry
+from mmload.plugin.container import Container
+from mmload.storage.concurrently import map_files
+from mmload.storage.file import open_file
+from mmload.storage.location import Location
+from mmload.storage.scan_file import ScanFile
+from mmload.storage.storage import Storage
+
+T = TypeVar("T")
+
+_log = logging.getLogger("mmload")
+
+
+class Scanner:
+    """Indexes shards under one key rule, and keeps the results. Any thread may use it."""
+
+    def __init__(self, storage: Storage, rule: names.KeyRule) -> None:
+        self.storage = storage
+        self.rule = rule
+
+    def address(self, url: str) -> str:
+        return address_of(url, self.storage.access)
+
+    def method(self, shard: Entry) -> str:
+        """Name all that an index depends on, besides the shard's bytes."""
+        return f"{self._container(shard).name} {self.rule}"
+
+    def kept(self, shard: Entry) -> ShardIndex | None:
+        return self._kept(shard).read()
+
+    def index(self, shard: Entry) -> ShardIndex:
+        """Return the kept index, or scan. A `DatasetError` means that this shard is bad."""
+        return self._kept(shard).read_or_make(lambda: self._scan(shard))
+
+    def each(
+        self, work: Callable[[Entry], T], shards: Sequence[Entry], *, skip: bool
+    ) -> Generator[T | None, None, None]:
+        """Yield `work(shard)` in order, several at a time. `skip` gives `None` for a bad shard."""
+
+        def scan(shard: Entry) -> T | None:
+            try:
+                return work(shard)
+            except DatasetError as error:
+                if not skip:
+                    raise
+                log_bad_shard(str(error))
+                return None
+
+        if remote := next((s for s in shards if not self.storage.is_local(s.url)), None):
+            self._check_ranges(remote)
+        return map_files(self.storage, scan, shards)
+
+    def _check_ranges(self, shard: Entry) -> None:
+        """Fail now if the server ignores ranges, which scanning a small shard would not show."""
+        if (shard.size or 0) > 2:
+            self.storage.read_now(Location(shard.url, 1, 2, shard.version))
+
+    def _kept(self, shard: Entry) -> KeptIndex:
+        return KeptIndex(shard, self.address(shard.url), self.method(shard))
+
+    def _container(self, shard: Entry) -> Container:
+        container = container_of(self.storage, shard.url)
+        assert container
+        return container
+
+    def _open(self, shard: Entry) -> BinaryIO:
+        if self.storage.is_local(shard.url):
+            return open_file(self.storage, shard)
+        return io.BufferedReader(ScanFile(self.storage, shard))
+
+    def _scan(self, shard: Entry) -> ShardIndex:
+        try:
+            # Made anew once the scan's objects are gone: among them, it would pin their pages.
+            return ShardIndex.from_bytes(self._walk(shard).to_bytes())
+        except Error:
+            raise
+        except Exception as error:
+            raise DatasetError(f"{shown(shard.url)}: {error}") from error
+
+    def _walk(self, shard: Entry) -> ShardIndex:
+        with self._open(shard) as file:
+            members = iter(self._container(shard)._members(file, self.storage.access.limits))
+            first = [*itertools.islice(members, 1)]
+            index = ShardIndex.of(itertools.chain(first, members), self.rule, shard.url)
+        if first and not len(index):
+            _log.warning("%s has only hidden or unnamed files, so no samples.", shown(shard.url))
+        return index

@@ -1,0 +1,115 @@
+"""What a shareable index says of each shard, and the bytes that this is stored as."""
+
+import contextlib
+import dataclasses
+import gzip
+import json
+import re
+import struct
+import zlib
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any
+
+from mmload.dataset.digests import digest
+from mmload.dataset.names import INDEX_PREFIX
+from mmload.dataset.shard_index import ShardIndex
+from mmload.errors import SampleError
+from mmload.storage import urls
+from mmload.storage.location import Location
+
+FORMAT_VERSION = 1
+CATALOGUE = INDEX_PREFIX + "catalogue"
+
+# Stored as this preamble, then a JSON list of the listings in gzip, which has a checksum.
+# Keys that are not known are passed over, so a later release can add one and keep the version.
+_PREAMBLE = struct.Struct("<8sI")  # Magic, format version.
+_MAGIC = b"mmloadct"
+_LARGEST = 2**62  # So that the sum of two is still an offset in a file.
+_TABLES = re.compile(re.escape(INDEX_PREFIX) + r"[0-9a-f]{16}\.tables")
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Listing:
+    """One shard in a catalogue.
+
+    Attributes:
+        name: Its path below the folder of the data.
+        method: The container and the key rule that it was scanned with.
+        address, version: Those of the very file that was scanned.
+        ends, ends_digest: Starts and stops of a few ranges, by whose bytes a copy is recognised.
+        tables: The URL of the file that holds its table. Only the file's name is stored.
+    """
+
+    name: str
+    size: int
+    samples: int
+    fingerprint: str
+    method: str
+    address: str
+    version: str | None
+    ends: list[list[int]]
+    ends_digest: str
+    tables: str
+    table_start: int
+    table_size: int
+    table_digest: str
+
+    @property
+    def table(self) -> Location:
+        return Location(self.tables, self.table_start, self.table_start + self.table_size)
+
+    def index_from(self, table: bytes | SampleError) -> ShardIndex | None:
+        """Return the index in the bytes of `table`, unless they are not those that were written."""
+        if isinstance(table, bytes) and digest(table) == self.table_digest:
+            with contextlib.suppress(ValueError):
+                index = ShardIndex.from_bytes(table)
+                return index if len(index) == self.samples else None
+        return None
+
+
+def tables_name(hex_digest: str) -> str:
+    return f"{INDEX_PREFIX}{hex_digest[:16]}.tables"
+
+
+def to_bytes(listings: Iterable[Listing]) -> bytes:
+    rows = [dataclasses.asdict(each) | {"tables": urls.file_name(each.tables)} for each in listings]
+    text = json.dumps(rows, separators=(",", ":")).encode()
+    return _PREAMBLE.pack(_MAGIC, FORMAT_VERSION) + gzip.compress(text, mtime=0)
+
+
+def from_bytes(data: bytes, folder: str) -> list[Listing]:
+    """Raises `ValueError` if the data is damaged, or of a later format version."""
+    if len(data) < _PREAMBLE.size or not data.startswith(_MAGIC):
+        raise ValueError("it is damaged")
+    if (version := _PREAMBLE.unpack_from(data)[1]) != FORMAT_VERSION:
+        raise ValueError(f"it has format version {version}, which needs a newer mmload")
+    try:
+        return [
+            _listing(row, folder) for row in json.loads(gzip.decompress(data[_PREAMBLE.size :]))
+        ]
+    except (EOFError, KeyError, OSError, RecursionError, TypeError, ValueError, zlib.error):
+        raise ValueError("it is damaged") from None
+
+
+def _listing(row: dict[str, Any], folder: str) -> Listing:
+    if not _TABLES.fullmatch(row["tables"]):  # A catalogue must not lead to any other file.
+        raise ValueError
+    row["tables"] = urls.resolve(folder, row["tables"])
+    listing = Listing(*(row[field.name] for field in dataclasses.fields(Listing)))
+    if not _makes_sense(listing):
+        raise ValueError
+    return listing
+
+
+def _makes_sense(each: Listing) -> bool:
+    texts = each.name, each.fingerprint, each.method, each.address, each.ends_digest
+    numbers = each.size, each.samples, each.table_start, each.table_size, *chain(*each.ends)
+    return (
+        all(isinstance(text, str) for text in (*texts, each.table_digest))
+        and isinstance(each.version, str | None)
+        and all(type(number) is int and 0 <= number < _LARGEST for number in numbers)
+        and all(start < stop <= each.size for start, stop in each.ends)
+        and each.samples < each.table_size
+        and (each.samples > 0) == (len(each.ends) > 1)  # A table of no samples is never loaded.
+    )

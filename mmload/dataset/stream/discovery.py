@@ -1,0 +1,52 @@
+"""Finds the shards that some paths or URLs stand for."""
+
+from collections.abc import Sequence
+
+from mmload.dataset import source_files
+from mmload.dataset.manifests.formats import format_of
+from mmload.errors import DatasetError, shown
+from mmload.plugin.adapter import Entry
+from mmload.storage import patterns
+from mmload.storage.storage import Storage
+
+
+async def find_shards(
+    storage: Storage, sources: Sequence[str], allow_missing: bool
+) -> source_files.FoundShards:
+    """Return the shards in order.
+
+    In a folder, shards are told by their names. Elsewhere they may have any, unless others have
+    a shard's: then a file without one is more likely a stray than a shard.
+    """
+    matches = await patterns.match_all(storage, sources)
+    shards: list[Entry] = []
+    for source, match in zip(sources, matches, strict=True):
+        found = await _files_of(storage, source, match)
+        if not found and not match.missing:
+            raise DatasetError(
+                f"{shown(source)} matches no shards. Check the path. For loose files or a "
+                "manifest, use mmload.Dataset."
+            )
+        source_files.check_one_kind(storage, found)
+        if manifest := next((file.url for file in found if format_of(file.url)), None):
+            raise DatasetError(
+                f"{shown(manifest)} is a manifest, and a Stream reads shards. Read it with "
+                "mmload.Dataset, or give Stream an iterable of its rows as dicts."
+            )
+        shards += found
+    entries, gone = await source_files.described(storage, shards, allow_missing=allow_missing)
+    missing = [name for match in matches for name in match.missing] + gone
+    if missing and not (allow_missing and entries):
+        raise source_files.not_found(missing)
+    return source_files.FoundShards(entries, missing)
+
+
+async def _files_of(storage: Storage, source: str, match: patterns.Match) -> list[Entry]:
+    files = []
+    for entry in match.entries:
+        if entry.is_folder:
+            inside = await storage.list(entry.url, depth=1)
+            files += sorted(each for each in inside if source_files.is_shard(storage, each))
+        else:
+            files.append(entry)
+    return source_files.without_strays(files, source, match.root)

@@ -1,0 +1,79 @@
+"""The first helper. It imports torch once, and forks the others while it has no thread."""
+
+import contextlib
+import ctypes
+import faulthandler
+import fcntl
+import gc
+import io
+import os
+import pickle
+import signal
+import socket
+import sys
+import warnings
+
+from mmload.processes.channel import Channel
+
+_SET_PARENT_DEATH_SIGNAL = 1
+
+
+def main() -> None:
+    faulthandler.enable()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)  # Helpers are killed, not asked to flush.
+    parent, *files = map(int, sys.argv[1:])
+    _die_with(parent)
+    from mmload.processes.server import Server  # Torch takes seconds, in which the parent may die.
+
+    channels = [Channel(socket.socket(fileno=file)) for file in files]
+    try:
+        sys.path[:], sys.argv[:], preloaded = pickle.loads(channels[0].receive()[0])
+    except EOFError:
+        return
+    server = Server(preloaded)
+    gc.freeze()  # A collection would otherwise write to, and so copy, every shared page.
+    first, own = os.getpid(), channels[0]
+    siblings: list[int] = []
+    # The only threads are idle ones of native libraries, such as Arrow's, which allow for forks.
+    warnings.filterwarnings("ignore", "This process .* is multi-threaded", DeprecationWarning)
+    for channel in channels[1:]:
+        if not (pid := os.fork()):
+            _die_with(first)
+            own, siblings = channel, []
+            break
+        siblings.append(pid)
+    for channel in channels:
+        if channel is not own:
+            channel.close()
+    _reopen_files()
+    server.serve(own)
+    for pid in siblings:
+        os.kill(pid, signal.SIGKILL)
+    for pid in siblings:
+        os.waitpid(pid, 0)
+    sys.stdout.flush()
+    os._exit(0)  # Without waiting for threads that may be stuck in the user's code.
+
+
+def _reopen_files() -> None:
+    """Get a position of our own in each file that unpickling opened. Forks share theirs."""
+    for file in map(int, os.listdir("/proc/self/fd")):
+        with contextlib.suppress(OSError):
+            path, flags = f"/proc/self/fd/{file}", fcntl.fcntl(file, fcntl.F_GETFL)
+            if flags & os.O_ACCMODE == os.O_RDONLY and os.path.isfile(path):
+                own = os.open(path, flags)
+                os.lseek(own, os.lseek(file, 0, os.SEEK_CUR), os.SEEK_SET)
+                os.dup2(own, file, inheritable=False)
+                os.close(own)
+
+
+def _die_with(parent: int) -> None:
+    """Have the kernel kill this process when its parent ends, however stuck it is by then."""
+    ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+    if os.getppid() != parent:
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+"""Calls the user's batch sampler."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mmload.dataset.digests import digest
+from mmload.order.batchers import numbered
+from mmload.order.permutation import Indices
+from mmload.order.seeds import derive, hash_name
+from mmload.order.sequence import Sequence
+from mmload.pipeline.stalls import watching
+
+BatchSampler = Callable[[int, np.random.Generator], Iterable[Iterable[int]]]
+
+#: A lap's samples end to end, and the size of each of its batches.
+Sampled = tuple[Indices, list[int]]
+
+
+class _Lap(NamedTuple):
+    batches: list[Indices]
+    digest: str
+
+
+class SampledLaps:
+    """The batches of each lap. The latest two are kept, so that a lap takes one call."""
+
+    def __init__(self, sample: Callable[[int], Sampled], stall_warning: float | None) -> None:
+        self._sample = sample
+        self._stall_warning = stall_warning
+        self._laps: dict[int, _Lap] = {}
+
+    def batches_of(self, lap: int) -> list[Indices]:
+        return self._lap(lap).batches
+
+    def digest_of(self, lap: int) -> str:
+        return self._lap(lap).digest
+
+    def _lap(self, lap: int) -> _Lap:
+        laps = self._laps  # Replaced and never changed, so that any thread may call.
+        if lap not in laps:
+            with watching("order", self._stall_warning) as call:  # `len(loader)` gets here too.
+                samples, sizes = call(self._sample, lap)
+            new = _Lap(numbered(samples, sizes), digest(samples.astype("<i8").tobytes(), sizes))
+            laps = self._laps = dict([*laps.items()][-1:]) | {lap: new}
+        return laps[lap]
+
+
+@dataclasses.dataclass(frozen=True)
+class CheckedSampler:
+    """A user's sampler. Its index `i` means `dataset[i]` in every lap, in a mix too."""
+
+    sampler: BatchSampler
+    sequence: Sequence
+    seed: int
+
+    def __call__(self, lap: int) -> Sampled:
+        rng = np.random.default_rng(derive(self.seed, hash_name("batch_sampler"), lap))
+        batches = [batch for batch in map(_as_indices, self.sampler(lap, rng)) if batch.size]
+        indices, count = np.concatenate([np.empty(0, np.int64), *batches]), self.sequence.count
+        if (outside := indices[(indices < 0) | (indices >= count)]).size:
+            raise IndexError(f"batch_sampler gave sample {outside[0]}, in a data set of {count:,}.")
+        return self.sequence.at(indices, 0, None)[0], [len(batch) for batch in batches]
+
+
+def _as_indices(batch: Iterable[int]) -> Indices:
+    array = np.asarray(list(batch) if isinstance(batch, Iterator) else batch)
+    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+        raise TypeError(f"batch_sampler must return lists of indices, not {batch!r:.80}.")
+    return array.astype(np.int64)

@@ -1,0 +1,127 @@
+"""The steps of a data set with random access."""
+
+import contextlib
+import functools
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from mmload.dataset.dataset import Dataset
+from mmload.dataset.table import Record
+from mmload.order.batchers import Batcher, BySampler, BySize
+from mmload.order.partition import Phase
+from mmload.order.plan import Pick, Place, Plan, Step, stand_ins
+from mmload.samplers.base import Sampler, SamplerOptions
+from mmload.samplers.batch_samplers import CheckedSampler, SampledLaps
+from mmload.samplers.buckets import BoundBuckets, Buckets
+from mmload.storage.storage import Storage
+
+_log = logging.getLogger("mmload")
+
+# Counts are capped too, since each sample in a window has a few Python objects.
+_LONGEST_RUN = 512
+_LARGEST_WINDOW = 65_536
+
+
+class IndexedSampler(Sampler):
+    """A data set with random access, in the order of a `Plan`."""
+
+    can_jump = True
+
+    def __init__(self, dataset: Dataset, options: SamplerOptions) -> None:
+        self._table = table = dataset._table
+        self._options = options
+        self._shuffle_seed = options.seed if options.shuffle else None
+        self._sequence = table.sequence(lambda size: _fit(options.run_size, size, _LONGEST_RUN))
+        self._window = _fit(options.window_size, table.remote_sample_size, _LARGEST_WINDOW)
+        self._sampled: SampledLaps | None = None
+        if isinstance(sampler := options.batch_sampler, Buckets):
+            buckets = BoundBuckets(sampler, dataset, self._shuffle_seed)
+            self._sampled = SampledLaps(buckets, options.stall_warning)
+        elif sampler is not None:
+            checked = CheckedSampler(sampler, self._sequence, options.seed)
+            self._sampled = SampledLaps(checked, options.stall_warning)
+
+    @property
+    def has_windows(self) -> bool:  # type: ignore[override]
+        return self._batcher().has_windows
+
+    def steps_in(self, epoch: int) -> int:
+        return self._plan().steps_in(epoch)
+
+    def start_of(self, epoch: int) -> Place:
+        return self._plan().start_of(epoch)
+
+    def windows(self, place: Place) -> Iterator[list[Step]]:
+        return self._plan().windows(place)
+
+    def record(self, sample: int) -> Record:
+        return self._table.sample(sample)
+
+    def prepare(self, window: list[Step], storage: Storage) -> None:
+        self._table.prepare((pick.sample for step in window for pick in step.picks), storage)
+
+    def stand_ins(self, pick: Pick) -> Iterator[Pick]:
+        return stand_ins(pick, self._sequence.samples)
+
+    def dropped_at(self, place: Place) -> int:
+        return self._plan().dropped_at(place)
+
+    def windows_ahead(
+        self, place: Place, start: Callable[[list[Step]], None]
+    ) -> Iterator[list[Step]]:
+        for window in self.windows(place):
+            yield window
+            place = window[-1].after
+        with contextlib.suppress(Exception):  # If it matters, it happens again in its own epoch.
+            first = next(self.windows(place), []) if self.has_windows else []
+            # If the epoch is never run, its bytes were fetched in vain. So they must be few.
+            if 0 < 16 * len(first) <= self.steps_in(place.epoch):
+                start(first)
+
+    def fingerprint(self) -> str:
+        return self._fingerprint
+
+    @functools.cached_property
+    def _fingerprint(self) -> str:
+        return f"{len(self._table)}-{self._table.fingerprint()}"
+
+    def order_settings(self) -> dict[str, Any]:
+        return {"runs": self._sequence.run_lengths(), "window": self._window}
+
+    def sampled_at(self, place: Place) -> str | None:
+        return self._sampled.digest_of(place.lap) if self._sampled and place.phases else None
+
+    def resume(self, place: Place, settings: Mapping[str, Any]) -> None:
+        if self.has_windows and max(settings["runs"]) == 1:
+            _log.warning(
+                "The state comes from local data, so its order reads these remote shards sample by "
+                "sample. To read them in runs, start an epoch with set_epoch() and no state."
+            )
+        self._sequence = self._sequence.with_run_lengths(iter(settings["runs"]))
+        self._window = settings["window"]
+
+    def _batcher(self) -> Batcher:
+        if self._sampled:
+            return BySampler(self._sampled.batches_of)
+        return BySize(self._sequence, self._shuffle_seed, self._window)
+
+    def _plan(self) -> Plan:
+        options = self._options
+        rank, world_size = options.ranks.now()
+        return Plan(
+            batcher=self._batcher(),
+            samples=self._sequence.samples,
+            seed=options.seed,
+            rank=rank,
+            phase=Phase(
+                world_size, 0 if self._sampled else options.batch_size, options.drop_last, steps=0
+            ),
+            pad_last=options.pad_last,
+            steps_per_epoch=options.steps_per_epoch,
+        )
+
+
+def _fit(size: int, sample_size: float, most: int) -> int:
+    """Return how many remote samples make up a size. For local ones, whose size is 0, it is one."""
+    return max(1, min(most, int(size / sample_size))) if sample_size else 1
