@@ -1,14 +1,14 @@
-"""The admission rule: how long an entry must go unused before a newcomer may take its place."""
+"""The admission rule: how long an entry must go unused before a new entry may replace it."""
 
 import math
 from typing import NamedTuple
 
-MOST_ADMISSIONS = 64  # That a cache keeps. A resumed stream has a new one.
+MOST_ADMISSIONS = 64  # The most that a cache keeps. Each resumed stream adds one.
 _MARKS_IN_A_PASS = 16
 
 
 class Admission(NamedTuple):
-    """How fast some data is gone through.
+    """A record of how fast a loader goes through its data, which tells which entries are stale.
 
     Whatever the shuffle, a sample comes again within two passes. An entry that went unused for that
     long, or for all of the first pass, is no part of this data. Counting samples, not epochs, keeps
@@ -25,7 +25,7 @@ class Admission(NamedTuple):
     horizon: float = -math.inf
 
     def advanced(self, samples: int, pass_length: int, now: float) -> "Admission":
-        """Return the pace for the next `samples`. It must be called before they are looked up."""
+        """Return the record after `samples` more. Call this before they are looked up."""
         marks = self.marks
         if not marks or self.samples - marks[-1][0] >= pass_length / _MARKS_IN_A_PASS:
             marks = (*marks, (self.samples, now))

@@ -13,7 +13,7 @@ from mmload.storage.cache_folder import cache_folder
 
 
 class Cache:
-    """Spares later epochs the reading and decoding of earlier ones, and changes no batch.
+    """A cache that spares later epochs the reading and decoding of earlier ones. No batch changes.
 
     Pass it as `Loader(cache=)`. Several loaders may share one, whatever their data and fields. A
     cache that holds a share of the data hits about that often, also under shuffling. A pickled
@@ -52,7 +52,7 @@ class Cache:
         return f"Cache(memory={self._memory_size:_}, disk={self._disk_size:_}{directory})"
 
     def _numbers_of(self, plugins: Iterable[object]) -> list[int]:
-        """Tell plugins apart. They are kept, so that no later object gets the same number."""
+        """Return an id for each plugin. The plugins are kept, so no later object reuses an id."""
         return [id(self._plugins.setdefault(id(plugin), plugin)) for plugin in plugins]
 
 

@@ -1,10 +1,10 @@
-"""One loader's hits and misses."""
+"""Counters of one loader's cache hits and misses."""
 
 import threading
 
 
 class Counts:
-    """Those of one cache, in parts. Any thread may add to them."""
+    """The hits and misses of one cache, counted in parts of samples. Any thread may add."""
 
     def __init__(self) -> None:
         self.hits = 0

@@ -1,4 +1,4 @@
-"""An SQLite file that processes share, and whose troubles never reach the caller."""
+"""An SQLite file that processes share, and whose errors never reach the caller."""
 
 import contextlib
 import logging
@@ -31,7 +31,9 @@ _databases: "weakref.WeakSet[Database]" = weakref.WeakSet()
 
 
 class Database:
-    """Opened at first use. Any thread may call it, but not an event loop, since it blocks.
+    """A connection to a shared SQLite file, opened at first use.
+
+    Any thread may call it, but not an event loop, since it blocks.
 
     Work on it gives `None` if it fails. A damaged file is then dropped and begun again, a locked
     one is left alone for a while, and one that cannot be written is given up with a warning.
@@ -57,7 +59,7 @@ class Database:
         return self._attempt(work, writes=False)
 
     def write(self, work: Callable[[sqlite3.Connection], T]) -> T | None:
-        """Do all of the work, or none of it."""
+        """Run `work` in one transaction, so that all of it is written or none."""
         return self._attempt(work, writes=True)
 
     def _attempt(self, work: Callable[[sqlite3.Connection], T], *, writes: bool) -> T | None:
@@ -125,7 +127,7 @@ class Database:
             connection.close()
 
     def _file_lock(self) -> filelock.BaseFileLock:
-        """Guards making and removing the files. It ends with the process that holds it."""
+        """Return the lock for making and removing the files. It is freed if its holder dies."""
         return filelock.FileLock(self._path.with_suffix(".lock"), timeout=_LOCK_SECONDS)
 
     def _current_inode(self) -> int | None:
@@ -140,7 +142,7 @@ class Database:
 
 
 def _disconnect_all() -> None:
-    """SQLite in a child would count on locks that only its parent holds, so none may be open."""
+    """Close all connections before a fork: a child would count on its parent's SQLite locks."""
     _lock.acquire()
     for database in list(_databases):
         database._disconnect()

@@ -1,4 +1,4 @@
-"""Remote bytes on a local disk, bounded in bytes. docs/cache.md describes the format."""
+"""The disk cache: remote bytes in a local SQLite file. docs/cache.md describes the format."""
 
 import json
 import math
@@ -35,7 +35,9 @@ _MOST_TRIMMED = 2**26  # At a time, so that the lock is held briefly.
 
 
 class Disk:
-    """Any thread of any process may call any method, but not an event loop.
+    """A store of bytes by key on a local disk, which holds at most `capacity` bytes.
+
+    Any thread of any process may call any method, but not an event loop.
 
     Nothing raises. What cannot be read is a miss, and what cannot be written is not kept.
     """
@@ -50,21 +52,26 @@ class Disk:
         self._database = Database(path, schema, log_size=log_size)
 
     def advance(self, data: str, samples: int, pass_length: int) -> float:
-        """Note that so many samples of some data come next, and return the horizon for `put`."""
+        """Note that `samples` samples of the data named `data` come next.
+
+        Return the horizon for `put`: entries last used before that time are stale.
+        """
 
         def work(db: sqlite3.Connection) -> float:
-            pace, now = Admission(), time.time()
+            admission, now = Admission(), time.time()
             for (text,) in db.execute("SELECT pace FROM paces WHERE data = ?", [data]):
                 count, marks = json.loads(text)
-                pace = Admission(count, tuple((then, when) for then, when in marks))
-            pace = pace.advanced(samples, pass_length, now)
-            db.execute("REPLACE INTO paces VALUES (?, ?, ?)", [data, now, json.dumps(pace[:2])])
+                admission = Admission(count, tuple((then, when) for then, when in marks))
+            admission = admission.advanced(samples, pass_length, now)
+            db.execute(
+                "REPLACE INTO paces VALUES (?, ?, ?)", [data, now, json.dumps(admission[:2])]
+            )
             db.execute(
                 "DELETE FROM paces WHERE data IN "
                 "(SELECT data FROM paces ORDER BY used DESC LIMIT -1 OFFSET ?)",
                 [MOST_ADMISSIONS],
             )
-            return pace.horizon
+            return admission.horizon
 
         return self._database.write(work) or -math.inf
 
@@ -95,7 +102,7 @@ class Disk:
         return found
 
     def put(self, items: Mapping[bytes, bytes], horizon: float, lifetime: float) -> None:
-        """Keep items while there is room, or while entries last used before `horizon` make some.
+        """Store items, evicting only entries that were last used before `horizon`.
 
         It stops at the first that does not fit, so that what is left out stays in one piece.
         """

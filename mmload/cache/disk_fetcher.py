@@ -1,4 +1,4 @@
-"""Fetches remote bytes through the disk cache."""
+"""Reads of remote bytes that go through the disk cache."""
 
 import contextlib
 import itertools
@@ -18,7 +18,9 @@ _THREADS = 2  # One has the database while the other checks what it read.
 
 
 class DiskFetcher:
-    """One loader's way to remote bytes. `fetch` is for the loop, and `advance` for other threads.
+    """One loader's reader of remote bytes, which tries the disk cache before the storage.
+
+    Call `fetch` on the event loop, and `advance` on other threads.
 
     Each location is an entry of its own, so it hits however the reads are merged.
     """
@@ -46,7 +48,7 @@ class DiskFetcher:
         return held | fetched
 
     async def pieces(self, file: Location) -> AsyncGenerator[bytes, None]:
-        """Do what `Storage.pieces` does, holding the file in blocks. A short one is its last.
+        """Do what `Storage.pieces` does, and cache the file in blocks. A short block is the last.
 
         The server may have no ranges, so a file that is only partly held is fetched from its start.
         """

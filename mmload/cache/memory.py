@@ -1,4 +1,4 @@
-"""Values in this process's memory, bounded in bytes."""
+"""The memory cache: values in this process's memory, bounded in bytes."""
 
 import collections
 import dataclasses
@@ -19,31 +19,41 @@ os.register_at_fork(
 
 
 @dataclasses.dataclass(slots=True)
-class _Entry:
+class _CachedValue:
+    """A cached value, its size in bytes, and the value of `Memory._now` at its last use."""
+
     value: Any
     size: int
     used: int
 
 
 class Memory:
-    """Any thread may call any method. Values are shared, so nobody may change one."""
+    """A store of values by key in memory, which holds at most `capacity` bytes.
+
+    Any thread may call any method. Values are shared, so nobody may change one.
+    """
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
         self._size = 0
-        self._entries: collections.OrderedDict[Hashable, _Entry] = collections.OrderedDict()
+        self._entries: collections.OrderedDict[Hashable, _CachedValue] = collections.OrderedDict()
         self._admissions: dict[str, Admission] = {}
         self._now = 0
 
     def advance(self, data: str, samples: int, pass_length: int) -> float:
-        """Note that so many samples of some data come next, and return the horizon for `put`."""
+        """Note that `samples` samples of the data named `data` come next.
+
+        Return the horizon for `put`: entries last used before that time are stale.
+        """
         with _lock:
             self._now += 1
-            pace = self._admissions.pop(data, Admission()).advanced(samples, pass_length, self._now)
-            self._admissions[data] = pace
+            admission = self._admissions.pop(data, Admission()).advanced(
+                samples, pass_length, self._now
+            )
+            self._admissions[data] = admission
             if len(self._admissions) > MOST_ADMISSIONS:
                 del self._admissions[next(iter(self._admissions))]
-            return pace.horizon
+            return admission.horizon
 
     def get(self, key: Hashable) -> Any:
         """Return a value, or `None`."""
@@ -58,7 +68,7 @@ class Memory:
         return nbytes + _ENTRY_OVERHEAD <= self._capacity
 
     def put(self, key: Hashable, value: Any, nbytes: int, horizon: float) -> None:
-        """Keep a value if there is room, or if entries last used before `horizon` make some."""
+        """Store a value if it fits, evicting only entries that were last used before `horizon`."""
         size = nbytes + _ENTRY_OVERHEAD
         with _lock:
             if key in self._entries or not self.could_hold(nbytes):
@@ -67,5 +77,5 @@ class Memory:
                 if next(iter(self._entries.values())).used >= horizon:
                     return
                 self._size -= self._entries.popitem(last=False)[1].size
-            self._entries[key] = _Entry(value, size, self._now)
+            self._entries[key] = _CachedValue(value, size, self._now)
             self._size += size

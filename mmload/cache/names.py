@@ -1,4 +1,4 @@
-"""Names stored bytes by what they are, whatever credentials they are fetched with.
+"""Cache names for stored bytes, which do not depend on the credentials that fetch them.
 
 In doubt a detail stays in the name. That may cost a miss, but never gives a wrong hit.
 """
@@ -15,7 +15,7 @@ Name = tuple[str, str, str | None, int, int | None]  # Endpoint, URL, version, s
 
 
 class Names:
-    """Names the locations of one loader. Any thread may ask."""
+    """The maker of cache names for one loader's locations. Any thread may call it."""
 
     def __init__(self, access: Access) -> None:
         self._access = access

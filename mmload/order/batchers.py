@@ -1,4 +1,4 @@
-"""The two ways in which a lap becomes one rank's batches: by size, or by the user's sampler."""
+"""Batchers, which cut a lap into one rank's batches: by size, or by the user's batch sampler."""
 
 import abc
 import collections
@@ -20,7 +20,10 @@ _BLOCK = 4096  # Positions worked out in one go, which spreads NumPy's cost over
 
 
 class Batches(NamedTuple):
-    """Some of a rank's steps: their samples and repeat numbers end to end, and each step's size."""
+    """The batches of some consecutive steps of one rank.
+
+    `samples` and `repeats` hold the batches end to end, and `sizes` has the length of each.
+    """
 
     samples: Indices
     repeats: Indices
@@ -28,12 +31,12 @@ class Batches(NamedTuple):
 
 
 class Share(NamedTuple):
-    """One rank's part in the last leg of a lap.
+    """One rank's batches in the last phase of a lap.
 
     Attributes:
-        steps: Those of the whole leg, the same on every rank.
+        steps: The number of steps in the whole phase, the same on every rank.
         dropped: This rank's share of the samples that `drop_last` cuts.
-        batches: Those from the leg's `steps` on.
+        batches: The batches that remain after the steps that the phase has already taken.
     """
 
     steps: int
@@ -42,7 +45,9 @@ class Share(NamedTuple):
 
 
 class Batcher(abc.ABC):
-    #: Whether each `Batches` is one window, whose reads are to be merged.
+    """A rule that cuts each lap into batches, and divides them among the ranks."""
+
+    #: Whether each `Batches` is one shuffle window, whose reads are to be merged.
     has_windows = False
 
     @abc.abstractmethod
@@ -50,12 +55,16 @@ class Batcher(abc.ABC):
 
     @abc.abstractmethod
     def find(self, step: int, phase: Phase) -> tuple[int, int]:
-        """Return the lap and step that lie so many steps into a run that had only this leg."""
+        """Return the lap and step that lie `step` steps into a run that had only this phase."""
 
 
 @dataclasses.dataclass(frozen=True)
 class BySize(Batcher):
-    """`window` is the samples in a shuffle window. Only data that lies in runs needs one."""
+    """A batcher that cuts a sequence into batches of a fixed size.
+
+    `window` is the number of samples in a shuffle window. It matters only if the sequence is
+    shuffled in runs of neighbouring samples.
+    """
 
     sequence: Sequence
     seed: int | None
@@ -95,7 +104,10 @@ class BySize(Batcher):
 
 @dataclasses.dataclass(frozen=True)
 class BySampler(Batcher):
-    """`batches_of(lap)` gives the batches of all ranks, as `numbered` returns them."""
+    """A batcher that takes its batches from a batch sampler.
+
+    `batches_of(lap)` gives the batches of all ranks, as `numbered` returns them.
+    """
 
     batches_of: Callable[[int], list[Indices]]
 
@@ -121,7 +133,10 @@ class BySampler(Batcher):
 
 
 def numbered(samples: Indices, sizes: list[int]) -> list[Indices]:
-    """Cut a lap into batches of two rows: their samples, and how often each came before."""
+    """Cut a lap into batches, each an array of two rows: the samples, and their repeat numbers.
+
+    A repeat number says how often that sample came earlier in the lap.
+    """
     order = np.argsort(samples, kind="stable")
     repeats = np.empty_like(samples)
     repeats[order] = np.arange(len(samples)) - np.searchsorted(samples[order], samples[order])
@@ -130,7 +145,10 @@ def numbered(samples: Indices, sizes: list[int]) -> list[Indices]:
 
 
 def _evened_out(batches: list[Indices], world_size: int) -> list[Indices]:
-    """Split the largest batches until every rank gets as many. Single samples leave empty ones."""
+    """Split the largest batches until every rank gets the same number.
+
+    If only batches of one sample are left to split, empty batches make up the number.
+    """
     batches = [batch for batch in batches if batch.size]
     missing = -len(batches) % world_size
     pieces: collections.Counter[int] = collections.Counter()

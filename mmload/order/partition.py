@@ -1,4 +1,4 @@
-"""Deals a sequence's positions to ranks, steps and shuffle windows."""
+"""The division of a sequence's positions among ranks, steps and shuffle windows."""
 
 import dataclasses
 from collections.abc import Callable
@@ -11,7 +11,10 @@ from mmload.order.seeds import derive
 
 
 class Phase(NamedTuple):
-    """The steps that were taken in a lap with one world size and batch size: 0 for a sampler."""
+    """A part of a lap that ran with one world size and batch size, and the steps taken in it.
+
+    With a batch sampler, `batch_size` is 0.
+    """
 
     world_size: int
     batch_size: int
@@ -20,7 +23,7 @@ class Phase(NamedTuple):
 
 
 class Windows(NamedTuple):
-    """The samples in a rank's first shuffle window, and in its largest.
+    """The sizes, in samples, of a rank's first shuffle window and of its largest.
 
     Each window is twice the one before, so that the first batch waits for only a few reads.
     """
@@ -31,11 +34,11 @@ class Windows(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Partition:
-    """Gives each rank one slice of `count` positions, in the same number of steps.
+    """A division of `count` positions into one slice for each rank, all with as many steps.
 
     Attributes:
         seed: Shuffles the windows. `None` leaves them in order.
-        origins: Each maps positions to those of the deal before, the latest first.
+        origins: Each maps positions to those of the partition before, the latest first.
     """
 
     count: int
@@ -59,8 +62,8 @@ class Partition:
 
     def edge(self, rank: int, step: int) -> int:
         """Return the position at which a rank's step begins, before windows are shuffled."""
-        dealt, world_size = self.count - self.dropped, self.phase.world_size
-        start, stop = rank * dealt // world_size, (rank + 1) * dealt // world_size
+        assigned, world_size = self.count - self.dropped, self.phase.world_size
+        start, stop = rank * assigned // world_size, (rank + 1) * assigned // world_size
         edge = min(start + step * self.phase.batch_size, stop)
         # A last batch that would be empty borrows a sample, if the one before can spare it.
         borrows = 0 < step == self.steps - 1 and edge == stop and self.phase.batch_size > 1
@@ -92,7 +95,10 @@ class Partition:
         return positions
 
     def rest(self, phase: Phase) -> "Partition":
-        """Deal again what is left after this deal's steps: each rank's, then what was dropped."""
+        """Return a new partition of the positions that are left after this phase's steps.
+
+        They are in this order: what each rank had left, and then what `drop_last` dropped.
+        """
         taken, ranks = self.phase.steps, range(self.phase.world_size)
         starts = np.array([self.edge(rank, taken) for rank in ranks] + [self.count - self.dropped])
         stops = np.array([self.edge(rank, self.steps) for rank in ranks] + [self.count])
@@ -104,7 +110,8 @@ class Partition:
             offsets = positions - firsts[owners]
             earlier: Indices = starts[owners] + offsets
             if self.seed is not None:
-                # What an open window had left lies all over it. Sorted, it is read in runs again.
+                # The unused positions of a half-used window are scattered over it. Sorting them
+                # lets them be read in runs again.
                 for rank in np.unique(owners[owners < len(ranks)]).tolist():
                     left = np.sort(self.positions(rank, open_steps))
                     inside = (owners == rank) & (offsets < len(left))

@@ -1,4 +1,4 @@
-"""Derives seeds from seeds, so that randomness depends on what is drawn for, and not on when."""
+"""Seeds derived from other seeds, so that a random choice depends on its subject, not its time."""
 
 import hashlib
 from typing import Any
@@ -28,7 +28,7 @@ def hash_name(name: str) -> int:
 
 
 class SplitMix:
-    """A few random numbers from a seed. Starting a NumPy generator would cost more than them."""
+    """A small random generator. For a few numbers, it costs less than starting one of NumPy's."""
 
     __slots__ = ("_state",)
 

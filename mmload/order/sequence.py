@@ -43,7 +43,7 @@ class Runs:
 
 @dataclasses.dataclass(frozen=True)
 class Mixture:
-    """Sequences interleaved evenly, each with a quota of positions in every lap.
+    """Several sequences interleaved evenly, each with a quota of positions in every lap.
 
     A member goes on from one lap to the next, and is reshuffled whenever it has been used up.
     Samples are numbered through all the members in turn.
@@ -65,7 +65,7 @@ class Mixture:
         slots = np.arange(len(positions))
         left, first_sample = self.count, 0
         for number, (member, quota) in enumerate(zip(self.members, self.quotas, strict=True)):
-            # This member takes its share of the positions left, as a line takes its pixels.
+            # This member takes evenly spaced positions of those left, as in Bresenham's algorithm.
             exact = positions.astype(object) if left > 2**31 else positions
             before, after = (
                 (p * quota // max(left, 1)).astype(np.int64) for p in (exact, exact + 1)

@@ -42,13 +42,17 @@ def memory() -> tuple[int, int]:
 
 
 def release_freed_memory() -> None:
-    """Give the system the free pages that glibc would keep, in a heap for each of many threads."""
+    """Return freed pages to the system. glibc would keep them, in a heap for each thread."""
     if trim := getattr(ctypes.pythonapi, "malloc_trim", None):
         trim(ctypes.c_size_t(0))
 
 
 def release_now_and_then() -> None:
-    """Do so between epochs, but not between short ones: each must fault some pages in again."""
+    """Release freed memory, unless that was done in the last few seconds.
+
+    This is for the end of an epoch. After each release some pages must be faulted in again, which
+    would slow short epochs down.
+    """
     global _last_release
     if (now := time.monotonic()) - _last_release > _RELEASE_SECONDS:
         _last_release = now

@@ -1,4 +1,4 @@
-"""`Pipeline`, the public face of the scheduler."""
+"""`Pipeline`, the public class that chains concurrent stages over an iterable."""
 
 import contextlib
 import copy
@@ -55,9 +55,9 @@ class Pipeline:
         self._stages: tuple[Stage, ...] = (Source(name="source", items=source, buffer=16),)
         self._ordered = ordered
         self._stall_warning = stall_warning
-        self._begin_unused()
+        self._reset_runs()
 
-    def _begin_unused(self) -> None:
+    def _reset_runs(self) -> None:
         self._meters = Meters()
         self._schedulers: weakref.WeakSet[Scheduler] = weakref.WeakSet()
 
@@ -200,5 +200,5 @@ class Pipeline:
         stage = dataclasses.replace(stage, name=next(name for name in names if name not in taken))
         longer = copy.copy(self)
         longer._stages = (*self._stages, stage)
-        longer._begin_unused()
+        longer._reset_runs()
         return longer

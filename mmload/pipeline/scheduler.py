@@ -1,4 +1,4 @@
-"""One event loop and its worker threads, from their lazy start to their end."""
+"""`Scheduler`: one event loop and its worker threads, started at first use and closed together."""
 
 import asyncio
 import atexit
@@ -22,11 +22,13 @@ T = TypeVar("T")
 _JOIN_SECONDS = 0.4
 _EXIT_SECONDS = 0.5
 _CANCEL_SECONDS = 0.4  # How long tasks get to wind down, before the resources are closed.
-_RELEASE_SECONDS = 5.0  # For those. Nobody waits for it, and giving up would leave sockets open.
+_RELEASE_SECONDS = 5.0  # To close resources. Nobody waits, and giving up leaves sockets open.
 _BLOCKING_THREADS = 32
 
 
 class Resource(Protocol):
+    """Something that a scheduler keeps and closes on its loop, such as a connection."""
+
     async def close(self) -> None: ...
 
 
@@ -34,7 +36,7 @@ R = TypeVar("R", bound=Resource)
 
 
 class Scheduler:
-    """Owns an event loop, pools of worker threads, and resources such as connections.
+    """The owner of an event loop, pools of worker threads, and resources such as connections.
 
     Nothing starts before it is needed. Any thread may call any method. A forked or unpickled copy
     begins empty, and so starts threads of its own.
@@ -117,7 +119,7 @@ class Scheduler:
 
     @contextlib.contextmanager
     def on_close(self, cancel: Job) -> Iterator[None]:
-        """Have closing call `cancel` during a block, which stops native code that is running."""
+        """Call `cancel` if the scheduler closes during the block, to stop running native code."""
         self._cancels.add(cancel)
         try:
             if self.closed:
@@ -177,11 +179,11 @@ class _Loop(asyncio.SelectorEventLoop):
     def __init__(self, workers: Workers) -> None:
         super().__init__()
         self._workers = workers
-        self._stir()
+        self._wake_regularly()
 
-    def _stir(self) -> None:
+    def _wake_regularly(self) -> None:
         if LONGEST_SLEEP:
-            self.call_later(LONGEST_SLEEP, self._stir)
+            self.call_later(LONGEST_SLEEP, self._wake_regularly)
 
     def run_in_executor(self, executor: Any, func: Any, *args: Any) -> asyncio.Future[Any]:  # type: ignore[override]
         if executor is not None:

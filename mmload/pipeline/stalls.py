@@ -1,4 +1,4 @@
-"""Reports calls that hold a pipeline up, with their stack."""
+"""Stall warnings: log messages, with a stack, about calls that hold a pipeline up."""
 
 import asyncio
 import contextlib
@@ -20,7 +20,7 @@ CHECK_SECONDS = 0.25
 
 
 class StallWatch:
-    """Logs, once, each call that stays on the same item and the same samples for too long.
+    """A watchdog that logs, once, each call that stays on the same item and samples too long.
 
     The consumer calls `check` while it waits. The watch therefore needs no thread, and stays quiet
     about slow calls that hold nobody up.
@@ -54,7 +54,10 @@ class StallWatch:
 
 @contextlib.contextmanager
 def watching(name: str, seconds: float | None) -> Iterator[Callable[..., Any]]:
-    """Give a `call(function, item)` whose stalls are logged, though no consumer waits for it."""
+    """Give a `call(function, item)` that logs its stalls, for work outside any pipeline.
+
+    No consumer waits for such a call, so a thread does the checking.
+    """
     meters, done = Meters(), threading.Event()
     meter, watch = meters.stage(name), StallWatch(meters, seconds)
 

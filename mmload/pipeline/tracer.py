@@ -1,4 +1,4 @@
-"""Records when each stage worked, in the trace format that Perfetto opens."""
+"""A record of when each stage worked, in the trace format that Perfetto opens."""
 
 import collections
 import contextlib
@@ -13,7 +13,7 @@ Span = tuple[str, float, float]  # A name, and two readings of `perf_counter`.
 
 
 class Tracer:
-    """Keeps spans while `spans` is not `None`. Any thread may record."""
+    """A recorder of timed calls, which is on while `spans` is not `None`. Any thread may record."""
 
     def __init__(self) -> None:
         self.spans: collections.deque[Span] | None = None

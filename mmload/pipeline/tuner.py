@@ -1,4 +1,4 @@
-"""Finds a stage's concurrency by measuring. Results keep their order, so it changes no output.
+"""`Tuner`, which finds a stage's concurrency by measuring. It never changes results or order.
 
 A stage whose calls wait, on a disk or a server, gains from making more at once. One whose calls
 compete, for cores or the GIL, does not: each just takes longer. From outside the two look alike, so
@@ -24,7 +24,7 @@ _log = logging.getLogger("mmload")
 _TICK_SECONDS = 0.1
 _FULL = 0.92  # The share of the rank's cores at which they count as all in use.
 _SATURATED = 0.8  # A stage that is busy for less of its time has all that it can use.
-_WORTH_MORE = 0.25  # The power of their growth that more threads must gain: 19% for twice as many.
+_WORTH_MORE = 0.25  # Capacity must grow as the threads do, to this power: 19% for twice as many.
 _WORTH_RATE = 1.03  # The rate, over the one before, that more threads must reach too.
 _WORTH_FEWER = 0.98  # The capacity, over the one before, at which fewer threads are kept.
 _ENOUGH_CALLS, _ENOUGH_SECONDS = 100, 1.0  # Either makes a reading that can show a small gain.
@@ -33,7 +33,7 @@ _SHORTEST_PAUSE, _LONGEST_PAUSE = 2, 600  # In readings. A failed trial is repea
 
 @dataclasses.dataclass
 class Reading:
-    """What a stage did at one concurrency.
+    """A measurement of what a stage did at one concurrency.
 
     Attributes:
         cpu: The seconds that the whole process used.
@@ -47,6 +47,8 @@ class Reading:
 
 
 class _Totals(NamedTuple):
+    """The running totals of a stage and its queues. A reading is made of their differences."""
+
     work: Work
     seconds: float
     cpu: float
@@ -55,6 +57,8 @@ class _Totals(NamedTuple):
 
 
 class _Trial(NamedTuple):
+    """A change of concurrency on trial: the concurrency, capacity and rate from before it."""
+
     before: int
     capacity: float
     rate: float
@@ -62,7 +66,7 @@ class _Trial(NamedTuple):
 
 @dataclasses.dataclass
 class _Pause:
-    """The readings until a kind of trial is made again."""
+    """A countdown of the readings until more threads, or fewer, are tried again."""
 
     left: int = 0
     length: int = _SHORTEST_PAUSE
@@ -77,9 +81,10 @@ class _Pause:
 
 
 class Tuner:
-    """One stage's concurrency. It lasts from run to run.
+    """The controller of one stage's concurrency. It lasts from run to run.
 
-    Only the loops of runs change it. Runs that go on at once pool their readings, and all follow.
+    Only the event loops of runs change it. Runs that go on at once pool their readings, and all
+    take the same concurrency.
     """
 
     def __init__(self, start: int, *, most: int = 256, cores: int | None = None) -> None:
@@ -135,7 +140,10 @@ class Tuner:
                     self._unsettled, self.concurrency = self.concurrency, wanted
 
     def can_judge(self, reading: Reading) -> bool:
-        """With most cores in use a change gains little, and a few calls would show only noise."""
+        """Tell whether a reading has enough calls to decide on.
+
+        With most cores in use a change gains little, so a few calls would show only noise.
+        """
         work = reading.work
         if work.calls < max(2 * self.concurrency, 4) or not work.items:
             return False
@@ -171,10 +179,10 @@ class Tuner:
             return count
 
         wanted = count
-        sets_the_pace = busy > 0.25 and work.share(work.starved) < 0.25
-        if sets_the_pace and self._more.left < 0 and cores_busy < _FULL * self._cores:
-            boldest = 1.5 if self._more.has_failed else 4
-            growth = min(max(1.1 * self._cores / cores_busy, 1.3), boldest)
+        is_bottleneck = busy > 0.25 and work.share(work.starved) < 0.25
+        if is_bottleneck and self._more.left < 0 and cores_busy < _FULL * self._cores:
+            most_growth = 1.5 if self._more.has_failed else 4
+            growth = min(max(1.1 * self._cores / cores_busy, 1.3), most_growth)
             wanted = min(math.ceil(count * growth), self._most, self._affordable())
         # Calls that compete take longer than they did, unless they have from the start.
         competes = cost > 1.4 * self._least_cost if count > self._start else busy > _SATURATED

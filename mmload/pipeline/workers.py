@@ -1,4 +1,4 @@
-"""Worker threads.
+"""A pool of worker threads.
 
 `ThreadPoolExecutor` will not do: at exit it waits for stuck work without end. These threads are
 daemons, which their scheduler joins with a deadline.
@@ -18,7 +18,7 @@ LONGEST_SLEEP = 0.25 if sysconfig.get_config_var("Py_GIL_DISABLED") else None
 
 
 class Workers:
-    """Up to `count` threads that take jobs in order. Any thread may call any method.
+    """A pool of up to `count` threads that take jobs in order. Any thread may call any method.
 
     Jobs report their own results and must not raise.
     """

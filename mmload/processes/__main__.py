@@ -1,4 +1,7 @@
-"""The first helper. It imports torch once, and forks the others while it has no thread."""
+"""The program that a helper process runs.
+
+The first helper imports torch once, and forks the others before it starts any thread.
+"""
 
 import contextlib
 import ctypes
@@ -57,7 +60,7 @@ def main() -> None:
 
 
 def _reopen_files() -> None:
-    """Get a position of our own in each file that unpickling opened. Forks share theirs."""
+    """Reopen the files that unpickling opened, since forks would share a position in each."""
     for file in map(int, os.listdir("/proc/self/fd")):
         with contextlib.suppress(OSError):
             path, flags = f"/proc/self/fd/{file}", fcntl.fcntl(file, fcntl.F_GETFL)

@@ -1,4 +1,4 @@
-"""Messages between two processes."""
+"""`Channel`: a connection that carries messages and open files between two processes."""
 
 import os
 import socket

@@ -1,7 +1,8 @@
-"""Pickles classes that cannot be imported, such as the main script's, there and back.
+"""Picklers for classes that a helper cannot import, such as those of the main script.
 
-They go by value, and come back by number. Coming back by value, a class would have its methods
-replaced by copies, which see the script's globals as they were when it left.
+Such a class goes to the helper by value, and comes back as a number that stands for the original.
+If it came back by value, its methods would be replaced by copies, which see the script's globals as
+they were when the class was sent.
 """
 
 import functools
@@ -20,6 +21,8 @@ _received: weakref.WeakKeyDictionary[type, int] = weakref.WeakKeyDictionary()  #
 
 
 class ToHelper(cloudpickle.Pickler):  # type: ignore[misc]
+    """The parent's pickler, which numbers each class that it sends by value."""
+
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, type | types.FunctionType) and _is_out_of_reach(value.__module__):
             cloudpickle.register_pickle_by_value(sys.modules[value.__module__])
@@ -31,6 +34,8 @@ class ToHelper(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 class ToParent(cloudpickle.Pickler):  # type: ignore[misc]
+    """A helper's pickler, which sends a class that came from the parent back as its number."""
+
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, type) and value in _received:
             return _original, (_received[value],)

@@ -1,4 +1,4 @@
-"""The parent's link to one helper."""
+"""The parent's connection to one helper, and the results that it awaits from that helper."""
 
 import collections
 import concurrent.futures
@@ -23,7 +23,10 @@ _log = logging.getLogger("mmload")
 
 
 class PendingResults:
-    """What one helper owes one loop. After a failure, that is the result of every job."""
+    """The futures of the jobs that one loop has given to one helper, oldest first.
+
+    Once a job has failed, its error is the result of every job that is pending or added later.
+    """
 
     def __init__(self, answer: Callable[[Any], Any] | None) -> None:
         self.answer = answer
@@ -32,7 +35,7 @@ class PendingResults:
 
     def add(self) -> concurrent.futures.Future[Any]:
         future: concurrent.futures.Future[Any] = concurrent.futures.Future()
-        future.set_running_or_notify_cancel()  # A cancel must not take it out of the line.
+        future.set_running_or_notify_cancel()  # A cancel must not take it out of the queue.
         self.results.append(future)
         if self.failure:
             self.resolve(self.failure)
@@ -48,7 +51,10 @@ class PendingResults:
 
 
 class Link:
-    """One process. One thread sends to it and one receives, so that nothing else blocks."""
+    """The parent's connection to one helper process.
+
+    One thread sends to the helper and another receives from it, so that no caller blocks.
+    """
 
     def __init__(
         self, channel: Channel, scheduler: Scheduler, number: int, pinner: Pinner | None
@@ -76,7 +82,7 @@ class Link:
 
     def submit(self, loop: int, job: Any) -> concurrent.futures.Future[Any]:
         pickled = messages.sendable(job, pickler=cloudpickle.Pickler)  # Quicker, for mere data.
-        message = messages.Job(loop, pickled, self._mapper.returned())
+        message = messages.Job(loop, pickled, self._mapper.released())
         future = self._pending[loop].add()
         self.post(pickle.dumps(message))
         return future

@@ -1,4 +1,4 @@
-"""What a parent and its helper say to each other."""
+"""The messages between a parent and its helpers, and how values and errors are pickled for them."""
 
 import io
 import itertools
@@ -13,7 +13,10 @@ from mmload.processes.settings import Settings
 
 
 class Begin(NamedTuple):
-    """Starts a loop. `work` is a pickled `fn(jobs, parent)`, which yields a result for each job."""
+    """To a helper: start a loop.
+
+    `work` is a pickled `fn(jobs, parent)`, which yields a result for each job.
+    """
 
     loop: int
     work: bytes
@@ -21,44 +24,59 @@ class Begin(NamedTuple):
 
 
 class Job(NamedTuple):
-    """`returned` lists the loans of shared memory that the parent has let go of."""
+    """To a helper: one pickled job of a loop.
+
+    `released` has a `(message_id, slab)` for each use of shared memory that the parent has ended.
+    """
 
     loop: int
     pickled: bytes
-    returned: list[tuple[int, int]]
+    released: list[tuple[int, int]]
 
 
 class End(NamedTuple):
+    """To a helper: a loop has ended."""
+
     loop: int
 
 
 class Answer(NamedTuple):
+    """To a helper: the reply to the `Question` of this number."""
+
     question: int
     value: Any
 
 
 class Ready(NamedTuple):
+    """To the parent: the helper has started."""
+
     pid: int
 
 
 class Result(NamedTuple):
+    """To the parent: the result of a loop's oldest unfinished job, or a `PickledError`."""
+
     loop: int
     value: Any
 
 
 class Question(NamedTuple):
+    """To the parent: a value from `Parent.ask`, which waits for an `Answer`."""
+
     loop: int
     number: int
     value: Any
 
 
 class Logged(NamedTuple):
+    """To the parent: a message that the helper logged."""
+
     level: int
     message: str
 
 
 class PickledError(NamedTuple):
-    """An exception on its way across. Pickling alone would lose its cause and its stack."""
+    """An exception for another process, with the causes and stack that pickling would lose."""
 
     chain: list[bytes]
     stack: str
@@ -82,7 +100,7 @@ class PickledError(NamedTuple):
 
 
 def _pickled(error: BaseException) -> bytes:
-    for candidate in (error, _Rebuilt(error)):
+    for candidate in (error, _RebuiltError(error)):
         try:
             pickled = returnable(candidate)
             if pickle.loads(pickled).args == error.args or candidate is not error:
@@ -92,8 +110,8 @@ def _pickled(error: BaseException) -> bytes:
     return pickle.dumps(Error("".join(traceback.format_exception_only(error)).rstrip()))
 
 
-class _Rebuilt:
-    """Unpickles as an exception of the same class, made without its constructor."""
+class _RebuiltError:
+    """A wrapper that unpickles as an exception of the same class, made without its constructor."""
 
     def __init__(self, error: BaseException) -> None:
         self._error = error
@@ -109,7 +127,9 @@ def _new(kind: type[BaseException], args: tuple[Any, ...]) -> BaseException:
     return error
 
 
-class _Bounded(io.BytesIO):
+class _BoundedBuffer(io.BytesIO):
+    """A file in memory that raises `ValueError` rather than grow past `most` bytes."""
+
     def __init__(self, most: float) -> None:
         self._most = most
 
@@ -128,7 +148,7 @@ def returnable(value: Any) -> bytes:
 def sendable(value: Any, *, most: float = math.inf, pickler: Any = ToHelper) -> bytes:
     """Pickle a value for the helpers, lambdas and the main script's classes included."""
     try:
-        pickler(file := io.BytesIO() if most == math.inf else _Bounded(most)).dump(value)
+        pickler(file := io.BytesIO() if most == math.inf else _BoundedBuffer(most)).dump(value)
         return file.getvalue()
     except Exception as error:
         raise Error(

@@ -1,4 +1,4 @@
-"""The parent's side: starts helpers, gives them jobs, and ends them."""
+"""The parent's pool of helper processes, which starts them, gives them jobs, and ends them."""
 
 import asyncio
 import contextlib
@@ -27,7 +27,7 @@ def can_start_helpers() -> bool:
 
 
 class ProcessPool:
-    """Some helper processes, which last as long as the scheduler. Any thread may call."""
+    """A fixed number of helper processes, which last as long as the scheduler. Thread-safe."""
 
     def __init__(
         self, count: int, scheduler: Scheduler, preloaded: bytes, pinner: Pinner | None
@@ -43,18 +43,19 @@ class ProcessPool:
             Link(Channel(ours), scheduler, n, pinner) for n, (ours, _) in enumerate(pairs)
         ]
         self._helpers[0].post(pickle.dumps((sys.path, sys.argv, preloaded)))
-        # The kernel kills a helper when the thread that started it ends. The loop's lasts longest.
+        # The kernel kills a helper when the thread that started it ends. So start the helpers on
+        # the event loop's thread, which lasts longest.
         scheduler.call_soon(self._spawn)
 
     def __len__(self) -> int:
         return len(self._helpers)
 
     def is_ready(self) -> bool:
-        """Tell whether all have started. Raises if one could not."""
+        """Tell whether all helpers have started. Raises if one could not."""
         return all(helper.ready.done() and helper.ready.result() for helper in self._helpers)
 
     def has_lost_one(self) -> bool:
-        """Tell whether a helper has ended that had started well."""
+        """Tell whether a helper has ended after it started successfully."""
         return any(helper.pid and helper.has_failed() for helper in self._helpers)
 
     def wait_until_ready(self) -> None:
@@ -62,7 +63,11 @@ class ProcessPool:
             helper.ready.result()
 
     def session(self, work: bytes, answer: Callable[[Any], Any] | None = None) -> "Session":
-        """Begin a loop of `fn(jobs, parent)`, pickled. `answer` serves its `parent.ask`."""
+        """Begin a loop on every helper.
+
+        `work` is a pickled `fn(jobs, parent)`. `answer` is called here, in the parent, whenever
+        that function calls `parent.ask`.
+        """
         return Session(self._helpers, next(self._loops), work, answer)
 
     async def close(self) -> None:
@@ -105,7 +110,7 @@ def _helper_environment() -> dict[str, str]:
 
 
 class Session:
-    """One loop's jobs. Each helper gives its results in the order of its jobs."""
+    """One loop's use of the pool. Each helper returns results in the order of its jobs."""
 
     def __init__(
         self, helpers: list[Link], loop: int, work: bytes, answer: Callable[[Any], Any] | None

@@ -1,4 +1,4 @@
-"""A helper's life: take jobs, and send their results."""
+"""The main loop of a helper process, which receives jobs and sends back their results."""
 
 import concurrent.futures
 import contextlib
@@ -18,12 +18,12 @@ from mmload.processes.shared_memory import SharedAllocator
 
 
 class Parent(NamedTuple):
-    """What the work in a helper has at hand.
+    """The second argument of a helper's work function: its access to the parent.
 
     Attributes:
         buffers: Arrays from here reach the parent without a copy.
-        preloaded: What the crew was started with.
-        kept: The work's own, to keep from loop to loop.
+        preloaded: The unpickled value that the `ProcessPool` was started with.
+        kept: A dict in which the work function may keep values from one loop to the next.
     """
 
     buffers: SharedAllocator
@@ -33,12 +33,15 @@ class Parent(NamedTuple):
     loop: int
 
     def ask(self, value: Any) -> Any:
-        """Wait for what the shift's `answer` makes of a value, in the parent."""
+        """Send a value to the session's `answer` function in the parent, and return its result."""
         return self.server.ask(self.loop, value)
 
 
 class Server:
-    """The main thread receives. Each loop has a thread that runs its work and sends the results."""
+    """The object that serves the parent's messages in one helper.
+
+    The main thread receives. Each loop has a thread that runs its work and sends the results.
+    """
 
     def __init__(self, preloaded: bytes) -> None:
         self._preloaded: Any = None
@@ -66,7 +69,8 @@ class Server:
                 self._handle(pickle.loads(channel.receive()[0]))
 
     def send(self, message: Any) -> None:
-        with self._sending:  # Parcels must arrive in the order of packing: each may bring slabs.
+        # Messages must arrive in the order of packing, since one may bring slabs that others use.
+        with self._sending:
             shared, files = self._allocator.pack(message)
             with contextlib.suppress(OSError):  # The parent is gone, and `serve` is about to end.
                 self._channel.send(pickle.dumps(shared), files)
@@ -88,9 +92,9 @@ class Server:
                 self._jobs[loop] = queue.SimpleQueue()
                 arguments = loop, work, self._jobs[loop]
                 threading.Thread(target=self._run, args=arguments, daemon=True).start()
-            case messages.Job(loop, pickled, returned):
-                for loan in returned:
-                    self._allocator.take_back(loan)
+            case messages.Job(loop, pickled, released):
+                for use in released:
+                    self._allocator.release(use)
                 if loop in self._jobs:
                     self._jobs[loop].put(pickled)
             case messages.End(loop):
@@ -122,6 +126,8 @@ class Server:
 
 
 class _Forwarder(logging.Handler):
+    """A log handler that sends a helper's messages to the parent."""
+
     def __init__(self, server: Server) -> None:
         super().__init__()
         self._server = server

@@ -1,4 +1,4 @@
-"""What a script sets for its whole process, and expects its workers to have too."""
+"""Process-wide settings that a script may change, and that its helpers must copy."""
 
 import contextlib
 import os
@@ -10,6 +10,8 @@ from PIL import Image, ImageFile
 
 
 class Settings(NamedTuple):
+    """The working directory, the import path, torch's default dtype and Pillow's limits."""
+
     folder: str
     search_path: list[str]
     dtype: torch.dtype
@@ -23,6 +25,7 @@ class Settings(NamedTuple):
         return cls(folder, sys.path, torch.get_default_dtype(), *pillow)
 
     def adopt(self) -> None:
+        """Apply these settings to the current process."""
         with contextlib.suppress(OSError):
             os.chdir(self.folder)
         sys.path[:] = self.search_path

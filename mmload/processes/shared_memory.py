@@ -1,7 +1,8 @@
-"""Memory that a helper fills and its parent reads.
+"""Shared memory, through which a helper's arrays reach the parent without a copy.
 
-It lies in anonymous files, so it takes nothing from `/dev/shm`, and goes when the last process that
-maps it does. A slab is reused only after the parent has let go of every array in it.
+The memory comes in slabs. A slab is an anonymous file, so it takes nothing from `/dev/shm`, and is
+freed with the last process that maps it. A slab is reused only after the parent has dropped every
+array in it.
 """
 
 import collections
@@ -37,7 +38,7 @@ _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 
 
 def _anonymous_file() -> int:
-    """conda's Python is built without `os.memfd_create`."""
+    """Create a file in memory, through libc: conda's Python lacks `os.memfd_create`."""
     file: int = _libc.memfd_create(b"mmload", _CLOSE_ON_EXEC)
     if file < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
@@ -65,19 +66,23 @@ class SharedMessage(NamedTuple):
     """A pickled value, with the slabs that its arrays lie in.
 
     Attributes:
-        loan: What the parent returns to say that it has let go of a slab: `(loan, slab)`.
+        message_id: When the parent has dropped this message's arrays in a slab, it sends back
+            `(message_id, slab)`.
         new: The number and size of each slab whose file comes with this message.
         gone: Slabs that the helper has freed.
     """
 
     pickled: bytes
-    loan: int
+    message_id: int
     new: list[tuple[int, int]]
     gone: list[int]
 
 
 class SharedAllocator(Buffers):
-    """The helper's side. `pack` is for one thread at a time."""
+    """A helper's allocator of arrays in shared memory, which also packs its messages.
+
+    Only one thread at a time may call `pack`.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -85,7 +90,7 @@ class SharedAllocator(Buffers):
         self._slabs: dict[int, tuple[int, int]] = {}  # From a number to an address and a size.
         self._unsent: dict[int, int] = {}  # From a number to a file.
         self._gone: collections.deque[int] = collections.deque()
-        self._loans: dict[tuple[int, int], list[Any]] = {}
+        self._in_use: dict[tuple[int, int], list[Any]] = {}  # By `(message_id, slab)`.
 
     def _allocate(self, size: int) -> Memory:
         number, file = next(self._numbers), _anonymous_file()
@@ -110,21 +115,22 @@ class SharedAllocator(Buffers):
             os.close(file)
 
     def pack(self, value: Any) -> tuple[SharedMessage, list[int]]:
-        """Return a value's parcel, and files that the caller must send with it and then close."""
-        loan, message = next(self._numbers), io.BytesIO()
+        """Return a value's message, and files that the caller must send with it and then close."""
+        message_id, message = next(self._numbers), io.BytesIO()
         pickler = _Pickler(message, self._place)
         pickler.dump(value)
         for slab, arrays in pickler.placed.items():
-            self._loans[loan, slab] = arrays
+            self._in_use[message_id, slab] = arrays
         new = [slab for slab in pickler.placed if slab in self._unsent]
         gone = [self._gone.popleft() for _ in range(len(self._gone))]
         shared = SharedMessage(
-            message.getvalue(), loan, [(n, self._slabs[n][1]) for n in new], gone
+            message.getvalue(), message_id, [(n, self._slabs[n][1]) for n in new], gone
         )
         return shared, [self._unsent.pop(slab) for slab in new]
 
-    def take_back(self, loan: tuple[int, int]) -> None:
-        self._loans.pop(loan, None)
+    def release(self, use: tuple[int, int]) -> None:
+        """Drop the arrays of a `(message_id, slab)`, which the parent no longer uses."""
+        self._in_use.pop(use, None)
 
     def _place(self, array: Any, may_copy: bool) -> tuple[int, int, Any] | None:
         """Return the slab that holds an array, the offset in it, and the array or its copy."""
@@ -141,7 +147,7 @@ class SharedAllocator(Buffers):
 
 
 class _Pickler(ToParent):
-    """Replaces large arrays and tensors by their places in slabs."""
+    """A pickler that replaces large arrays and tensors by their places in slabs."""
 
     def __init__(self, file: io.BytesIO, place: Callable[[Any, bool], Any]) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
@@ -176,10 +182,13 @@ def _viewed_as(bits: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
 
 
 class SharedMapper:
-    """The parent's side, for one helper. One thread unpacks, and arrays are let go of on any."""
+    """The parent's mappings of one helper's slabs, from which it unpacks that helper's messages.
+
+    One thread calls `unpack`. The arrays may be dropped on any thread.
+    """
 
     def __init__(self, pinner: Pinner | None) -> None:
-        self._returned: collections.deque[tuple[int, int]] = collections.deque()
+        self._released: collections.deque[tuple[int, int]] = collections.deque()
         self._pinner = pinner
         self._slabs: dict[int, Memory] = {}
 
@@ -192,30 +201,35 @@ class SharedMapper:
                 os.close(file)
         for slab in shared.gone:
             self._slabs.pop(slab, None)
-        borrowed: dict[int, Memory] = {}
+        views: dict[int, Memory] = {}
 
         def array_at(place: Any) -> Any:
             slab, offset, shape, strides, dtype = place
-            if slab not in borrowed:
-                borrowed[slab] = np.frombuffer(self._slabs[slab].data, np.uint8)
-                weakref.finalize(borrowed[slab], self._returned.append, (shared.loan, slab))
-            return np.ndarray(shape, dtype, borrowed[slab], offset, strides)
+            if slab not in views:
+                views[slab] = np.frombuffer(self._slabs[slab].data, np.uint8)
+                weakref.finalize(views[slab], self._released.append, (shared.message_id, slab))
+            return np.ndarray(shape, dtype, views[slab], offset, strides)
 
         return _Unpickler(shared.pickled, array_at).load()
 
-    def returned(self) -> list[tuple[int, int]]:
-        """Take the loans that have ended. Each goes to one caller, on any thread."""
-        loans = []
+    def released(self) -> list[tuple[int, int]]:
+        """Return each `(message_id, slab)` whose arrays have all been dropped.
+
+        Any thread may call this, and each pair goes to only one caller.
+        """
+        uses = []
         with contextlib.suppress(IndexError):
-            while self._returned:
-                loans.append(self._returned.popleft())
-        return loans
+            while self._released:
+                uses.append(self._released.popleft())
+        return uses
 
     def clear(self) -> None:
         self._slabs.clear()
 
 
 class _Unpickler(pickle.Unpickler):
+    """An unpickler that turns places in slabs back into arrays."""
+
     def __init__(self, pickled: bytes, array_at: Callable[[Any], Any]) -> None:
         super().__init__(io.BytesIO(pickled))
         self._array_at = array_at
