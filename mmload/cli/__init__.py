@@ -1,6 +1,7 @@
-"""The `mmload` command. Each command imports its work when it runs, so `--help` needs no torch.
+"""The `mmload` command line: its commands and their options.
 
-That module's `run` returns a report, which is printed as JSON or by its `describe`.
+Each command imports its module in `commands` only when it runs, so `--help` needs no torch. That
+module's `run` returns a report, which is printed as JSON or by the module's `describe`.
 """
 
 import sys
@@ -87,8 +88,8 @@ def preview(
     from mmload.cli.commands.preview import describe, run
     from mmload.cli.suggestion import FieldOptions
 
-    look = FieldOptions(size, crop, source.encoding)
-    report = run(source, output, field or (), look, count=count, seed=seed)
+    field_options = FieldOptions(size, crop, source.encoding)
+    report = run(source, output, field or (), field_options, count=count, seed=seed)
     terminal.show(report, describe, as_json)
 
 

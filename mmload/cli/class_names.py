@@ -11,7 +11,7 @@ FILE_NAME = "classes.json"
 
 
 def chosen(own: list[str], given: Path | None, out: Path) -> list[str]:
-    """Return the names to number a source by: those in the file given, or else its own."""
+    """Return the class names in label order: those in the file `given`, or the source's own."""
     if given is None:
         _warn_of_other_numbers(own, out)
         return own
@@ -45,7 +45,7 @@ def _read(path: Path) -> list[str]:
 
 
 def _warn_of_other_numbers(own: list[str], out: Path) -> None:
-    """The splits of a data set are mostly packed side by side."""
+    """Warn if a folder beside `out` numbers the classes otherwise: it may be another split."""
     numbers = {name: number for number, name in enumerate(own)}
     for path in sorted(out.parent.glob(f"*/{FILE_NAME}")):
         with contextlib.suppress(Error):  # The file is not one of ours.

@@ -1,4 +1,4 @@
-"""Tells what each part holds, for commands that are given no fields.
+"""The kind of data that each part holds, which commands guess when they are given no fields.
 
 A kind is a decoder's modality, or `"label"`, `"number"`, `"value"` (a list, say) or `"bytes"`.
 """
@@ -28,7 +28,7 @@ _WHOLE_NUMBER = re.compile(r"\s*[+-]?\d{1,18}(\.0*)?\s*")
 
 
 class Kinds:
-    """A file's name gives its kind. A column's is what most of a few rows hold.
+    """The kinds of a source's parts: by name for a file, by a vote of a few rows for a column.
 
     So one caption that ends in `.jpg` stays a caption, and one bad label is a bad label.
     """
@@ -98,7 +98,7 @@ class Kinds:
         return _kind_of_cell(cell)
 
     def _modalities(self, record: Record, name: str) -> set[str]:
-        """Judge by a file's extension, or else by a name such as `image`."""
+        """Return a part's possible modalities, by its extension or else a name like `image`."""
         registry, cell = self._samples.registry, record.parts[name]
         if is_member(record, name):
             extension = extension_of(name.removesuffix(".gz"))
@@ -135,7 +135,7 @@ def _present(record: Record) -> Iterator[str]:
 
 
 def _winner(votes: collections.Counter[str]) -> str:
-    """Any cell can be read as text, so that wins a tie."""
+    """Return the kind with the most votes. Any cell can be read as text, so text wins a tie."""
     return max(votes, key=lambda kind: (votes[kind], kind == "text"))
 
 

@@ -1,4 +1,4 @@
-"""Measures the parts of a few samples: their bytes, and what a probe or a glance shows."""
+"""Measurements of the parts of a few samples: their sizes, and what their headers say."""
 
 import collections
 import contextlib
@@ -22,7 +22,7 @@ def measured(samples: Samples, kinds: Kinds, records: list[Record]) -> dict[str,
         found: Measures = []
         for name, kind in kinds.of(record).items():
             if is_file(record, name, kind):
-                # The trial of the suggested fields reports both.
+                # `inspect` reports both errors when it tries the suggested fields.
                 with contextlib.suppress(SampleError, MissingExtraError):
                     _measure_files(samples, record, name, kind, found)
             elif kind == "text":

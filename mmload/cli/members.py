@@ -1,4 +1,4 @@
-"""What a sample is in a WebDataset shard: a key, and members by extension."""
+"""The form of a sample in a WebDataset shard: a key, and members named by extension."""
 
 import json
 import re
@@ -28,7 +28,9 @@ def member_key(key: str) -> str:
 
 
 class Members:
-    """Files keep their bytes. A label becomes `cls`, and a row's other cells `json`.
+    """A converter from samples to the members of a shard.
+
+    Files keep their bytes. A label becomes `cls`, and a row's other cells `json`.
 
     Args:
         classes: The names of class folders or in a label column, in the order of their numbers.
@@ -107,7 +109,7 @@ def _holds_bytes(cell: Any) -> bool:
 
 
 def _as_json(cell: Any, kind: str | None) -> Any:
-    """CSV has no types, so a column of numbers becomes numbers here, as `Value` would have it."""
+    """Return a cell for JSON. CSV has no types, so numbers are parsed here, as `Value` does."""
     if not isinstance(cell, Cell) or kind == "text":
         return cell
     if kind is None:

@@ -1,4 +1,4 @@
-"""Reads the options that are repeated as `NAME=VALUE`. A value is JSON where it can be."""
+"""Parsers for the options that are repeated as `NAME=VALUE`. A value is JSON where it can be."""
 
 import dataclasses
 import json

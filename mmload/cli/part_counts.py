@@ -1,4 +1,4 @@
-"""Counts which parts the samples have, without reading their files."""
+"""Counts of the parts that a source's samples have, made without reading their files."""
 
 import collections
 import dataclasses
@@ -13,8 +13,8 @@ from mmload.dataset.table import FolderLabel
 
 
 @dataclasses.dataclass
-class Tally:
-    """One part, over the samples that have it.
+class PartSummary:
+    """The counts for one part, over the samples that have it.
 
     Attributes:
         is_member: Whether it is a file in a folder or shard, as opposed to a column.
@@ -36,14 +36,16 @@ class Tally:
 
 
 class PartCounts:
-    """Covers up to `most` samples, drawn from all over a data set or from a stream's start.
+    """How often each part, and each set of parts, occurs in a source.
+
+    It covers up to `most` samples, drawn from all over a data set or from a stream's start.
 
     Attributes:
         combinations: How many samples have each set of parts.
     """
 
     def __init__(self, samples: Samples, kinds: Kinds, most: int | None = 2000) -> None:
-        self.parts: dict[str, Tally] = {}
+        self.parts: dict[str, PartSummary] = {}
         self.combinations: collections.Counter[frozenset[str]] = collections.Counter()
         is_partial = most is not None and (samples.count or 0) > most
         records = samples.records(most, seed=0 if is_partial else None)
@@ -54,16 +56,16 @@ class PartCounts:
                 self.combinations[frozenset(present)] += 1
                 for name, kind in present.items():
                     if name not in self.parts:
-                        self.parts[name] = Tally(is_member(record, name))
-                    tally, cell = self.parts[name], record.parts[name]
-                    tally.kinds[kind] += 1
-                    tally.has_lists |= isinstance(cell, list) and kind != "value"
+                        self.parts[name] = PartSummary(is_member(record, name))
+                    summary, cell = self.parts[name], record.parts[name]
+                    summary.kinds[kind] += 1
+                    summary.has_lists |= isinstance(cell, list) and kind != "value"
                     if isinstance(cell, FolderLabel):
-                        tally.labels[cell.name] += 1
+                        summary.labels[cell.name] += 1
                     elif name.lower() in LABEL_NAMES and kind in ("label", "text"):
-                        tally.labels.update([] if tally.is_member else [str(cell).strip()])
-        for tally in self.parts.values():
-            _warn_of_look_alikes(tally.labels)
+                        summary.labels.update([] if summary.is_member else [str(cell).strip()])
+        for summary in self.parts.values():
+            _warn_of_look_alikes(summary.labels)
 
     @property
     def count(self) -> int:

@@ -1,4 +1,4 @@
-"""Goes through the samples of a `Dataset` or a `Stream` alike, one at a time."""
+"""`Samples`: one way for the commands to go through a `Dataset` or a `Stream`."""
 
 import contextlib
 import itertools
@@ -26,7 +26,9 @@ _FEWEST_THREADS = 8  # They wait for storage as well as decode.
 
 
 class Samples:
-    """Any thread may call `read` and `load`.
+    """The samples of a `Dataset` or a `Stream`, to be read one at a time.
+
+    Any thread may call `read` and `load`.
 
     Attributes:
         count: How many there are, or `None` for a stream.
@@ -42,7 +44,7 @@ class Samples:
     def records(
         self, most: int | None = None, *, seed: int | None = None
     ) -> Generator[Record, None, None]:
-        """Yield records in their stored order or, given a seed, shuffled. A stream has only one."""
+        """Yield records in stored order or, given a seed, shuffled. A stream is never shuffled."""
         if isinstance(self.data, Stream):
             with contextlib.closing(self.data._items(self.storage)) as items:
                 yield from (item.record for item in itertools.islice(items, most))
@@ -57,7 +59,10 @@ class Samples:
     def mapped(
         self, doing: str, work: Callable[[Record], T], records: Iterable[Record] | None = None
     ) -> Iterator[Iterable[T]]:
-        """Give the results for some records or for all, in order, from threads and with a bar."""
+        """Give `work(record)` for some records or for all, in order.
+
+        The work runs on threads, under a progress bar with the title `doing`.
+        """
         total = len(records) if isinstance(records, list) else self.count
         pipeline = Pipeline(self.records() if records is None else records).map(
             work, concurrency=max(usable_cores(), _FEWEST_THREADS)

@@ -1,4 +1,4 @@
-"""Writes shards so that a folder gets all of them, whole, or none."""
+"""A writer of shards that gives a folder all of them, whole, or none."""
 
 import contextlib
 import os
@@ -12,7 +12,7 @@ import webdataset
 
 from mmload.errors import Error, listed
 
-_WORKSHOP = ".mmload-pack"  # Hidden, so no data set sees what is in it.
+_STAGING_FOLDER = ".mmload-pack"  # Hidden, so no data set sees what is in it.
 _MEMBER_OVERHEAD = 1024  # A header, and padding.
 
 
@@ -27,22 +27,25 @@ def check_empty(folder: Path) -> None:
 
 
 class ShardWriter:
-    """Fills one shard after another, under names that do not end in `.tar`.
+    """A writer that fills one shard after another, under temporary names that lack a final `.tar`.
 
     Attributes:
         drafts: The files written so far, by their final names.
     """
 
-    def __init__(self, workshop: Path, shard_size: int) -> None:
+    def __init__(self, staging: Path, shard_size: int) -> None:
         self.drafts: dict[str, Path] = {}
-        self._workshop = workshop
+        self._staging = staging
         self._shard_size = shard_size
         self._shard = contextlib.ExitStack()
         self._keys: set[str] = set()
         self._size = 0
 
     def write(self, key: str, members: Mapping[str, bytes]) -> str:
-        """Add a sample, and return its key: readers would merge two samples that shared one."""
+        """Add a sample, and return its key.
+
+        A key that the shard already has gets a suffix, since readers would merge the two samples.
+        """
         size = sum(len(data) + _MEMBER_OVERHEAD for data in members.values())
         if not self._keys or self._size + size > self._shard_size:
             self._begin_shard()
@@ -71,7 +74,7 @@ class ShardWriter:
 
     @contextlib.contextmanager
     def _draft(self, name: str) -> Iterator[IO[bytes]]:
-        self.drafts[name] = self._workshop / f"{name}.partial"
+        self.drafts[name] = self._staging / f"{name}.partial"
         with self.drafts[name].open("wb") as file:
             yield file
             file.flush()
@@ -81,17 +84,17 @@ class ShardWriter:
 @contextlib.contextmanager
 def writing(folder: Path, shard_size: int) -> Iterator[ShardWriter]:
     """Give a writer, whose files get their final names if the block ends without an exception."""
-    workshop = folder / _WORKSHOP
+    staging = folder / _STAGING_FOLDER
     try:
-        workshop.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(workshop / "lock", blocking=False):
+        staging.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(staging / "lock", blocking=False):
             try:
                 check_empty(folder)
-                with contextlib.closing(ShardWriter(workshop, shard_size)) as writer:
+                with contextlib.closing(ShardWriter(staging, shard_size)) as writer:
                     yield writer
                 _publish(writer.drafts, folder)
             finally:
-                shutil.rmtree(workshop, ignore_errors=True)  # Also what a killed run left.
+                shutil.rmtree(staging, ignore_errors=True)  # Also what a killed run left.
     except filelock.Timeout:
         raise Error(f"Another `mmload pack` is writing to {folder}. Name a new folder.") from None
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Lays out a contact sheet: a card for each sample, with its pictures above its text."""
+"""The layout of a contact sheet: a card for each sample, with its pictures above its text."""
 
 import functools
 import itertools
@@ -22,6 +22,8 @@ _Line = tuple[str, str]  # Its text and its colour.
 
 
 class Card(NamedTuple):
+    """What the sheet shows of one sample. `problem` says why it did not load."""
+
     key: str
     pictures: list[PIL.Image.Image]
     lines: list[str]
@@ -52,7 +54,7 @@ def drawn(cards: Sequence[Card], heading: Sequence[str]) -> PIL.Image.Image:
 
 
 def _columns(faces: Sequence[PIL.Image.Image], most: int) -> int:
-    """Return the number that makes the page about as wide as a screen, with full rows if it can."""
+    """Return how many columns give the page about a screen's shape, with full rows if possible."""
     shape = sum(face.height / face.width for face in faces) / len(faces)
     ideal = math.sqrt(1.4 * len(faces) * shape)
     choices = range(1, min(most, len(faces)) + 1)

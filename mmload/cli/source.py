@@ -34,7 +34,10 @@ OnBadShard = Annotated[
 
 @dataclasses.dataclass(frozen=True)
 class SourceOptions:
-    """Each attribute is a parameter of every command that is marked `@takes_source`."""
+    """The command-line arguments that say which data to open, and how.
+
+    Each attribute is a parameter of every command that is marked `@takes_source`.
+    """
 
     paths: Annotated[
         list[str],
@@ -100,7 +103,7 @@ class SourceOptions:
 
 
 def takes_source(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the attributes of `Source` in place of a command's first parameter."""
+    """Show typer the attributes of `SourceOptions` in place of a command's first parameter."""
     shared = inspect.signature(SourceOptions).parameters
     _, *own = inspect.signature(command).parameters.values()
 

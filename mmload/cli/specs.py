@@ -32,7 +32,7 @@ _EXAMPLE = """'image=Image("jpg", size=224, crop="random_resized")'"""
 
 @dataclasses.dataclass(frozen=True)
 class Spec:
-    """A call of one of the field classes."""
+    """A field as text can give it: the name of its class, and the arguments to call that with."""
 
     class_name: str
     arguments: tuple[Any, ...]
@@ -40,7 +40,7 @@ class Spec:
 
     @classmethod
     def reading(cls, kind: str, source: str, **options: Any) -> "Spec":
-        """Options that are `None` or false are left to their defaults."""
+        """Return a spec that reads a part of this kind. False or `None` options are left out."""
         options = {name: value for name, value in options.items() if value}
         if kind in _CLASS_OF_KIND:
             return cls(_CLASS_OF_KIND[kind], (source,), options)

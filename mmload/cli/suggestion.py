@@ -1,4 +1,4 @@
-"""Chooses the fields that read a data set's parts."""
+"""The fields that the commands suggest for a data set's parts."""
 
 import dataclasses
 from typing import Any
@@ -19,22 +19,22 @@ class FieldOptions:
     encoding: str | None = None
 
 
-def suggested(counts: PartCounts, look: FieldOptions) -> dict[str, Spec]:
+def suggested(counts: PartCounts, field_options: FieldOptions) -> dict[str, Spec]:
     if not counts.parts:
         raise DatasetError("The source has no samples with parts. Check the path.")
     specs: dict[str, Spec] = {}
     for names in _alternatives(counts):
-        tally = counts.parts[names[0]]
-        kind = tally.kind if len(tally.kinds) == 1 else "bytes"
-        options = _options(kind, look, tally.is_member)
-        if kind == "text" and 0 < len(tally.labels) <= _MOST_CLASSES:
-            kind, options = "label", {"classes": sorted(tally.labels)}
-        name = _name(names[0], kind) if tally.is_member else names[0]
+        summary = counts.parts[names[0]]
+        kind = summary.kind if len(summary.kinds) == 1 else "bytes"
+        options = _options(kind, field_options, summary.is_member)
+        if kind == "text" and 0 < len(summary.labels) <= _MOST_CLASSES:
+            kind, options = "label", {"classes": sorted(summary.labels)}
+        name = _name(names[0], kind) if summary.is_member else names[0]
         while name in specs:
             name = f"{name}_{names[0]}"
         is_optional = counts.having(names) < counts.count
         specs[name] = Spec.reading(
-            kind, ";".join(names), **options, optional=is_optional, many=tally.has_lists
+            kind, ";".join(names), **options, optional=is_optional, many=summary.has_lists
         )
     return specs
 
@@ -43,8 +43,8 @@ def _alternatives(counts: PartCounts) -> list[list[str]]:
     """Group parts such as `jpg` and `png`: files of one kind and role that never occur together."""
 
     def role(name: str) -> object:
-        tally = counts.parts[name]
-        return (tally.kind, name.rpartition(".")[0]) if tally.is_member else name
+        summary = counts.parts[name]
+        return (summary.kind, name.rpartition(".")[0]) if summary.is_member else name
 
     groups: list[list[str]] = []
     for name in sorted(counts.parts, key=lambda name: -counts.parts[name].count):
@@ -59,15 +59,15 @@ def _alternatives(counts: PartCounts) -> list[list[str]]:
 
 
 def _name(part: str, kind: str) -> str:
-    """`jpg` is the `image`, and `seg.png` the `seg`."""
+    """Return a field's name: `image` for the part `jpg`, and `seg` for `seg.png`."""
     return part.removesuffix(".gz").rpartition(".")[0] or (part if kind == "bytes" else kind)
 
 
-def _options(kind: str, look: FieldOptions, is_member: bool) -> dict[str, Any]:
+def _options(kind: str, field_options: FieldOptions, is_member: bool) -> dict[str, Any]:
     options: dict[str, dict[str, Any]] = {
-        "image": {"size": look.size, "crop": look.crop},
-        "video": {"frames": 8, "size": look.size, "crop": look.crop},
+        "image": {"size": field_options.size, "crop": field_options.crop},
+        "video": {"frames": 8, "size": field_options.size, "crop": field_options.crop},
         "audio": {"sample_rate": 16000, "channels": 1, "duration": 10},
-        "text": {"encoding": look.encoding if is_member else None},
+        "text": {"encoding": field_options.encoding if is_member else None},
     }
     return options.get(kind, {})

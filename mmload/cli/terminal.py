@@ -1,4 +1,4 @@
-"""What commands print. Reports go to stdout and all else to stderr, and data is never markup."""
+"""The commands' output. Reports go to stdout and all else to stderr, and data is never markup."""
 
 import contextlib
 import difflib
@@ -29,7 +29,7 @@ def say(*lines: object) -> None:
 
 
 def show(report: Report, describe: Callable[[Report], None], as_json: bool) -> None:
-    """A report holds JSON values, and perhaps a loader's `stats()`."""
+    """Print a report as JSON or as text. It holds JSON values, and perhaps a loader's `stats()`."""
     if as_json:
         print(json.dumps(report, indent=2, default=lambda stats: stats.as_dict()))
     else:
@@ -89,7 +89,7 @@ def tracked(doing: str, items: Iterable[T], total: int | None) -> Iterator[Itera
 
 
 class _Diagnostics(logging.Handler):
-    """A command may go through a stream several times, so each message is printed only once."""
+    """A log handler that prints each message only once, as a command may read a stream again."""
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)

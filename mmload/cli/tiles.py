@@ -1,4 +1,4 @@
-"""Shows one field's value: as a picture if it is media, and otherwise as text."""
+"""One field's value as a contact sheet shows it: a picture for media, and otherwise text."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -44,7 +44,7 @@ def _as_image(pixels: torch.Tensor) -> PIL.Image.Image:
 
 
 def _as_bytes(pixels: torch.Tensor) -> torch.Tensor:
-    """Normalised values are stretched over the range that a screen has."""
+    """Return `uint8` pixels. Normalised values are stretched over the range 0 to 255."""
     if pixels.dtype == torch.uint8:
         return pixels
     shifted = pixels.float() - pixels.float().min()

@@ -1,4 +1,4 @@
-"""What `bench` races against: a torch data set as one would write it, with the usual libraries.
+"""The baseline of `mmload bench`: a torch data set as one would write it, with usual libraries.
 
 It finds and reads each sample's bytes as mmload does, one sample at a time. From there on it
 shares no code with the fields, and gives the same shapes and types.
@@ -27,6 +27,8 @@ _FRAMES_WORTH_A_SEEK = 250  # How far apart x264 puts key frames at most, by def
 
 
 class TorchBaseline(torch.utils.data.Dataset[dict[str, Any]]):
+    """A map-style torch data set that decodes the same fields as the loader under test."""
+
     def __init__(
         self, dataset: Dataset, specs: Mapping[str, Spec], fields: Mapping[str, BaseField]
     ) -> None:

@@ -1,4 +1,4 @@
-"""Reuses the memory of batches that the user has let go of."""
+"""A pool that reuses the memory of batches that the user has dropped."""
 
 import contextlib
 import math
@@ -16,7 +16,7 @@ _MOST_IDLE = 12
 
 
 class Buffers:
-    """Hands out uninitialised arrays. Fresh memory would cost a page fault for every 4 kB.
+    """A pool of uninitialised arrays. Fresh memory would cost a page fault for every 4 kB.
 
     An array's memory comes back only when the array and every view or tensor made from it are gone,
     so no batch is ever overwritten. Any thread may ask, and memory returns on any thread.
@@ -35,16 +35,16 @@ class Buffers:
         memory = self._reused(size)
         if memory is None:
             memory = self._allocate(size)
-        # Through a memoryview, so that NumPy makes `lent`, not `memory`, the base of all its views.
-        lent = np.frombuffer(memory.data, dtype, math.prod(shape))
-        weakref.finalize(lent, self._keep, memory).atexit = False  # It may be in use even then.
-        return lent.reshape(shape)
+        # Through a memoryview, so that NumPy makes `array`, not `memory`, the base of its views.
+        array = np.frombuffer(memory.data, dtype, math.prod(shape))
+        weakref.finalize(array, self._keep, memory).atexit = False  # It may be in use even then.
+        return array.reshape(shape)
 
     def clear(self) -> None:
         self._idle.clear()
 
     def _allocate(self, size: int) -> Memory:
-        """Take it from the system. In malloc's heaps, one for each thread, it would leave holes."""
+        """Map new pages. In malloc's heaps, one for each thread, batches would leave holes."""
         pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
         with contextlib.suppress(AttributeError, OSError):  # Only Linux may have huge pages.
             pages.madvise(mmap.MADV_HUGEPAGE)

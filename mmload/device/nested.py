@@ -1,4 +1,4 @@
-"""Batches of any shape."""
+"""A walk over the values in a batch, however they are nested."""
 
 import copy
 import dataclasses

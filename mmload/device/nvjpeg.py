@@ -1,4 +1,4 @@
-"""Decodes JPEGs on the GPU, through TorchCodec."""
+"""JPEG decoding on the GPU, by nvJPEG through TorchCodec."""
 
 from collections.abc import Sequence
 

@@ -25,6 +25,8 @@ def prefetch(batches: Iterable[Any], device: Device, *, ahead: int = 2) -> "_Pre
 
 
 class _Prefetched:
+    """The iterable that `prefetch` returns, which also serves as an iterator."""
+
     def __init__(self, batches: Iterable[Any], device: Device, ahead: int) -> None:
         self._batches = batches
         self._device = checked_device(device)

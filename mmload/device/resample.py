@@ -1,4 +1,4 @@
-"""Crops, resizes and flips pictures of different sizes together, in a few kernels.
+"""Cropping, resizing and flipping for pictures of different sizes together, in a few kernels.
 
 Resizing along one axis is a product with a matrix of filter weights. Each picture gets two such
 matrices, which also flip and pad it, and the batch takes two matrix products.

@@ -1,4 +1,4 @@
-"""Takes batches to a device ahead of their use."""
+"""The copying of batches to a device, ahead of their use."""
 
 import contextlib
 import queue
@@ -17,7 +17,10 @@ _WORTH_PINNING = 2**20
 
 
 class Transfer:
-    """A plain copy to any device. A background thread calls `send`, and the consumer `receive`."""
+    """A copier of batches to any device, by plain `Tensor.to`.
+
+    A background thread calls `send`, and the consumer calls `receive`.
+    """
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
@@ -47,7 +50,7 @@ class Transfer:
 
 
 class CudaTransfer(Transfer):
-    """Copies from pinned memory, on a side stream for each thread at work.
+    """A copier of batches to a CUDA GPU, from pinned memory, with a side stream for each thread.
 
     The sending thread waits for its own copy. So the host's memory is free when `send` returns, and
     the batch is ready on every stream.
@@ -93,12 +96,12 @@ class CudaTransfer(Transfer):
         """Keep a dropped batch's memory from reuse until the kernels queued on it have run."""
         stream = torch.cuda.current_stream(self.device)
 
-        def claim(value: Any) -> Any:
+        def record_use(value: Any) -> Any:
             if isinstance(value, torch.Tensor) and value.is_cuda:
                 value.record_stream(stream)
             return value
 
-        map_leaves(claim, batch)
+        map_leaves(record_use, batch)
         return batch
 
     def _copy(self, value: Any) -> Any:
@@ -110,6 +113,8 @@ class CudaTransfer(Transfer):
 
 
 class _PinnedBuffers(Buffers):
+    """A pool of arrays in pinned memory, which is quick to copy to a GPU."""
+
     def __init__(self, device: torch.device) -> None:
         super().__init__()
         self._device = device

@@ -1,4 +1,4 @@
-"""Gives each thread a data set of its own, as a fork would, without copying its data."""
+"""Copies of a data set for worker threads, each separate as after a fork, but sharing its data."""
 
 import copy
 import functools
@@ -27,7 +27,7 @@ _SHARED = (
 
 
 class HoldsAPosition(Exception):
-    """The data set holds an open file or an iterator, which only one thread may move."""
+    """Raised if a data set holds an open file or an iterator, which only one thread may move."""
 
 
 def own_copy(dataset: Any, *, alone: bool = False) -> Any:
@@ -59,11 +59,11 @@ def own_copy(dataset: Any, *, alone: bool = False) -> Any:
         if not isinstance(attributes := getattr(value, "__dict__", None), dict):
             return value
         # What stays shared is searched all the same: a ZipFile, for one, holds an open file.
-        twin = copies[id(value)] = _twin(value) if _is_copied(value) else value
+        duplicate = copies[id(value)] = _blank_copy(value) if _is_copied(value) else value
         own_attributes = {name: copied(item, depth + 1) for name, item in attributes.items()}
-        if twin is not value:
-            vars(twin).update(own_attributes)
-        return twin
+        if duplicate is not value:
+            vars(duplicate).update(own_attributes)
+        return duplicate
 
     try:
         return copied(dataset, 0)
@@ -71,30 +71,36 @@ def own_copy(dataset: Any, *, alone: bool = False) -> Any:
         copies.clear()  # `copied` refers to itself, and would keep the copies' files open.
 
 
-def _twin(value: Any) -> Any:
+def _blank_copy(value: Any) -> Any:
     """Return an object to copy the attributes into, if possible without running the user's code.
 
     `copy.copy` recurses without end on a wrapper whose `__getattr__` forwards to what it wraps.
     """
     kind: Any = type(value)
     has_slots = isinstance(object.__getstate__(value), tuple)
-    twin = (
+    duplicate = (
         copy.copy(value) if has_slots or kind.__new__ is not object.__new__ else kind.__new__(kind)
     )
     if hasattr(kind, "__del__"):
-        object.__setattr__(twin, "__class__", _without_finalizer(kind))
-    return twin
+        object.__setattr__(duplicate, "__class__", _without_finalizer(kind))
+    return duplicate
 
 
 @functools.cache
 def _without_finalizer(kind: type) -> type:
-    """A copy's `__del__` would close or delete what the original still needs."""
+    """Return a subclass whose `__del__` does nothing.
+
+    A copy's `__del__` would close or delete what the original still needs.
+    """
     body = {"__slots__": (), "__module__": kind.__module__, "__del__": lambda self: None}
     return type(kind.__name__, (kind,), body)
 
 
 def _is_copied(value: Any) -> bool:
-    """Only data sets and plain objects are. A queue or a logger, say, is there to be shared."""
+    """Tell whether an object is copied for each thread.
+
+    Only data sets and plain objects are. A queue or a logger, say, is there to be shared.
+    """
     kind: Any = type(value)
     if isinstance(value, torch.utils.data.Dataset):
         return True

@@ -28,12 +28,14 @@ from mmload.processes.pool import can_start_helpers
 _log = logging.getLogger("mmload")
 
 _MOST_THREADS = 3  # Python code on more threads than this spends its time waiting for the GIL.
-_FEWEST_SAMPLES = 1000  # For which helpers repay the seconds that they take to start.
+_FEWEST_SAMPLES = 1000  # With fewer, helpers do not repay the seconds that they take to start.
 _LARGEST_SENT = 2**29  # A larger data set is data in memory, which threads share for nothing.
 
 
 class DataLoader(torch.utils.data.DataLoader[Any]):
-    """Runs a torch data set on threads or helper processes. It takes the arguments of torch's.
+    """A replacement for torch's `DataLoader` that runs a data set on threads or helper processes.
+
+    It takes the same arguments.
 
     Args:
         num_workers: `"auto"` is one for each core, or one for an `IterableDataset`. `0` works in
@@ -135,7 +137,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         self._schedulers.add(scheduler)
         with contextlib.ExitStack() as ending:
             ending.callback(scheduler.close)
-            group = self._team(scheduler, meters)
+            group = self._worker_group(scheduler, meters)
             ending.callback(group.end)
 
             async def call(job: Start | Fetch) -> tuple[int, Any]:
@@ -169,7 +171,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
                 elif done[1] is not NoBatch.STARTED:
                     yield self._received(done[1])
 
-    def _team(self, scheduler: Scheduler, meters: Meters) -> worker_groups.WorkerGroup:
+    def _worker_group(self, scheduler: Scheduler, meters: Meters) -> worker_groups.WorkerGroup:
         pinner = self._transfer.pin if self._transfer else None
         if isinstance(self._processes, int) and self._processes:
             return self._helpers.group(sendable(self._work()), self._processes, pinner)

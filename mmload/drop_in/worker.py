@@ -24,12 +24,17 @@ STALL_SECONDS = 10.0
 
 
 class NoBatch(enum.Enum):
+    """A worker's result that is not a batch: it has started, or its data has run out."""
+
     STARTED = enum.auto()
     EXHAUSTED = enum.auto()
 
 
 class Work(NamedTuple):
-    """What workers are made from. A `batch_size` of `None` gives samples one by one."""
+    """The data set and options that workers are made from.
+
+    A `batch_size` of `None` gives samples one by one.
+    """
 
     dataset: Any
     collate: Callable[[Any], Any]
@@ -41,7 +46,7 @@ class Work(NamedTuple):
 
 
 class Start(NamedTuple):
-    """Each worker's first job in a loop."""
+    """The first job of each worker in a loop, which gives it its number and seed."""
 
     worker: int
     workers: int
@@ -49,7 +54,7 @@ class Start(NamedTuple):
 
 
 class Fetch(NamedTuple):
-    """A batch to make. An iterable data set needs no `indices`."""
+    """A job that asks a worker for one batch. An iterable data set needs no `indices`."""
 
     worker: int
     number: int
@@ -57,15 +62,15 @@ class Fetch(NamedTuple):
 
 
 class Worker:
-    """Does one loop's jobs in order, on one thread.
+    """A worker that does one loop's jobs in order, on one thread.
 
-    Workers that share a data set share a `turn`: an abandoned loop may still be in its last job.
+    Workers that share a data set share a `lock`: an abandoned loop may still be in its last job.
     """
 
-    def __init__(self, work: Work, dataset: Any, turn: "threading.Lock | None" = None) -> None:
+    def __init__(self, work: Work, dataset: Any, lock: "threading.Lock | None" = None) -> None:
         self._work = work
         self._dataset = dataset
-        self._turn = turn or threading.Lock()
+        self._lock = lock or threading.Lock()
         self._initialised = threading.Event()
 
     def successor(self) -> "Worker":
@@ -73,7 +78,7 @@ class Worker:
         return copy.copy(self)
 
     def __call__(self, job: Start | Fetch) -> Any:
-        with self._turn:
+        with self._lock:
             return self._do(job)
 
     def _do(self, job: Start | Fetch) -> Any:
@@ -82,8 +87,8 @@ class Worker:
         with SeededTorch(derive(self._start.seed, job.number)):
             with self._identified():
                 samples = self._samples(job.indices)
-            self._turn_to_batch(job.indices)
-            # As nobody's worker, or torch's collating would put each batch in /dev/shm.
+            self._set_batch_keys(job.indices)
+            # Collate outside `as_worker`, or torch would put each batch in /dev/shm.
             return samples if samples is NoBatch.EXHAUSTED else self._work.collate(samples)
 
     def _begin(self, start: Start) -> NoBatch:
@@ -101,7 +106,7 @@ class Worker:
             return contextlib.nullcontext()
         return as_worker(id=worker, num_workers=workers, seed=seed + worker, dataset=self._dataset)
 
-    def _turn_to_batch(self, indices: Any) -> None:
+    def _set_batch_keys(self, indices: Any) -> None:
         set_current_keys(*indices if isinstance(indices, list) else ())
 
     def _samples(self, indices: Any) -> Any:
@@ -114,7 +119,7 @@ class Worker:
         if not work.is_batched:
             return _sample(dataset, indices)
         if getattr(dataset, "__getitems__", None):
-            self._turn_to_batch(indices)
+            self._set_batch_keys(indices)
             return dataset.__getitems__(indices)
         return [_sample(dataset, index) for index in indices]
 
@@ -129,10 +134,11 @@ def _sample(dataset: Any, index: Any) -> Any:
 
 
 def in_a_helper(jobs: Iterable[Start | Fetch], parent: Parent) -> Generator[Any, None, None]:
+    """Run one worker's jobs in a helper process, and yield their results."""
     work: Work = parent.preloaded
     if not (work.is_persistent and "worker" in parent.kept):
-        turn = parent.kept.setdefault("turn", threading.Lock())
-        parent.kept["worker"] = Worker(work, own_copy(work.dataset, alone=True), turn)
+        lock = parent.kept.setdefault("turn", threading.Lock())
+        parent.kept["worker"] = Worker(work, own_copy(work.dataset, alone=True), lock)
     worker = parent.kept["worker"].successor()
     with watching("worker", STALL_SECONDS) as call:
         for job in jobs:

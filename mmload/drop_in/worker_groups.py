@@ -1,4 +1,4 @@
-"""Where a `DataLoader`'s workers run: on threads, or in helpers."""
+"""The groups in which a `DataLoader`'s workers run: on threads, or in helper processes."""
 
 import logging
 import os
@@ -19,7 +19,7 @@ _log = logging.getLogger("mmload")
 
 
 class WorkerGroup(NamedTuple):
-    """One loop's workers. `call` gives a job to the one that it names."""
+    """One loop's workers. `call` gives a job to the worker that the job names."""
 
     size: int
     call: Callable[[Start | Fetch], Awaitable[Any]]
@@ -27,11 +27,14 @@ class WorkerGroup(NamedTuple):
 
 
 class Threads:
-    """Makes each loop's workers. A pickled copy begins afresh."""
+    """The maker of each loop's workers on threads, which keeps persistent workers between loops.
+
+    A pickled copy begins with no workers.
+    """
 
     def __init__(self) -> None:
         self._workers: list[Worker] = []
-        self._turn = threading.Lock()  # At the data set's open file, which every loop shares.
+        self._lock = threading.Lock()  # For the data set's open file, which every loop shares.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Threads, ()
@@ -51,7 +54,7 @@ class Threads:
                     "Open it at first use, and each worker will have its own.",
                     holds,
                 )
-            return [Worker(work, own_copy(work.dataset, alone=True), self._turn)]
+            return [Worker(work, own_copy(work.dataset, alone=True), self._lock)]
 
 
 def on_threads(workers: list[Worker], scheduler: Scheduler, meter: Meter) -> WorkerGroup:
@@ -67,7 +70,10 @@ def on_threads(workers: list[Worker], scheduler: Scheduler, meter: Meter) -> Wor
 
 
 class Helpers:
-    """Keeps a crew for as long as it lives, and the work that it began with stays the same."""
+    """The owner of a `DataLoader`'s process pool.
+
+    The pool is reused from loop to loop, as long as its helpers live and the work stays the same.
+    """
 
     def __init__(self) -> None:
         self._scheduler = Scheduler()

@@ -1,4 +1,4 @@
-"""Makes torch's `get_worker_info` answer for threads.
+"""A patch that makes torch's `get_worker_info` work on threads.
 
 It returns a global, which suits only processes. Data sets import the function by name, so replacing
 it would come too late for them: its body is replaced. Outside our workers it answers as before.

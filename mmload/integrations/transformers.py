@@ -38,7 +38,9 @@ class Trainer(transformers.Trainer):
 
 
 class _MmloadState(transformers.TrainerCallback):
-    """Keeps the loader's place in the trainer's state. Its name is the key in saved checkpoints.
+    """A callback that keeps the loader's state in the trainer's.
+
+    The name of this class is the key in saved checkpoints.
 
     It holds nothing itself, as `restore_callback_states_from_checkpoint` makes callbacks anew.
     """
@@ -50,7 +52,7 @@ class _MmloadState(transformers.TrainerCallback):
         state.stateful_callbacks[_KEY] = {
             "version": _FORMAT_VERSION,
             "loader": train_dataloader.state_dict(),
-            "pace": _pace(args, train_dataloader),
+            "pace": _step_layout(args, train_dataloader),
         }
 
     def on_train_begin(
@@ -62,9 +64,9 @@ class _MmloadState(transformers.TrainerCallback):
             raise StateError(f"The checkpoint holds no loader's state. {_WITHOUT_STATE}")
         if saved.get("version") != _FORMAT_VERSION:
             raise StateError(f"The checkpoint needs a later mmload. {_WITHOUT_STATE}")
-        if saved["pace"] != (pace := _pace(args, train_dataloader)):
+        if saved["pace"] != (now := _step_layout(args, train_dataloader)):
             raise StateError(
-                f"The checkpoint was saved with {saved['pace']}, and this run has {pace}. Trainer "
+                f"The checkpoint was saved with {saved['pace']}, and this run has {now}. Trainer "
                 "works out its place from these, so it would lose or repeat samples. Keep the "
                 f"world size, batch size and accumulation. {_WITHOUT_STATE}"
             )
@@ -76,5 +78,5 @@ _KEY = _MmloadState.__name__
 _WITHOUT_STATE = "To go on from the start of an epoch, set ignore_data_skip=True."
 
 
-def _pace(args: Any, loader: Loader) -> dict[str, int]:
+def _step_layout(args: Any, loader: Loader) -> dict[str, int]:
     return {"batches_per_epoch": len(loader), "accumulation": args.gradient_accumulation_steps}

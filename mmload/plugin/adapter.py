@@ -1,4 +1,4 @@
-"""What a storage adapter provides."""
+"""The interface of a storage adapter."""
 
 import abc
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -24,7 +24,7 @@ class Entry(NamedTuple):
 
 
 class Adapter(abc.ABC):
-    """Reads the URLs of some schemes.
+    """The base class of storage adapters, each of which reads the URLs of some schemes.
 
     mmload makes one instance for each scheme and event loop, and calls the async methods on that
     loop only. Each call makes one attempt: retries and timeouts are mmload's. It reports trouble by

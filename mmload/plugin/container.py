@@ -1,4 +1,4 @@
-"""What an archive format provides."""
+"""The interface of an archive format."""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""What a decoder plugin provides, and what it is told."""
+"""The interface of a decoder, and the types that it exchanges with a field."""
 
 import dataclasses
 import inspect
@@ -73,7 +73,7 @@ class Request:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Decoder:
-    """Turns the bytes of one file into a value. It is called from many threads at once.
+    """A decoder that turns the bytes of one file into a value. Many threads call it at once.
 
     Attributes:
         name: Shown in errors. It also breaks ties between decoders of the same standing.

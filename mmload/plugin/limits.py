@@ -1,4 +1,4 @@
-"""How much input mmload and its plugins take before they refuse it."""
+"""`Limits`: how much input mmload and its plugins take before they refuse it."""
 
 import dataclasses
 

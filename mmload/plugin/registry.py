@@ -1,4 +1,4 @@
-"""Finds plugins, and decides who goes first."""
+"""The registry, which finds plugins and decides the order in which they are tried."""
 
 import functools
 import importlib.metadata
@@ -26,7 +26,7 @@ class _Offer(NamedTuple):
 
 
 class _Import(NamedTuple):
-    """Unpickles as a module, which `pickle` itself refuses to send."""
+    """A placeholder that unpickles as a module, which `pickle` itself refuses to send."""
 
     name: str
 
@@ -41,7 +41,7 @@ def can_be_found(module: str) -> bool:
 
 
 def _sendable(module: types.ModuleType) -> object:
-    """A module goes by name. One that another process cannot import goes as its hooks' code."""
+    """Return a module's picklable form: its name or, if others cannot import it, its hooks."""
     name = module.__name__
     if name != "__main__" and sys.modules.get(name) is module:
         if can_be_found(name):

@@ -1,4 +1,4 @@
-"""Calls a plugin's hooks, and names the mistakes in it and in what it returns."""
+"""Checks of a plugin and of what its hooks return, with errors that name the mistake."""
 
 import inspect
 import reprlib

@@ -1,4 +1,4 @@
-"""Decides which fault hits which request."""
+"""Injected faults, and the choice of which request each one hits."""
 
 import collections
 import fnmatch
@@ -27,7 +27,7 @@ class Injection:
     ) -> None:
         if not faults:
             raise TypeError("inject() needs a fault, as in inject(503) or inject('cut').")
-        self._turns = [_checked(fault) for fault in faults]
+        self._faults = [_checked(fault) for fault in faults]
         self._every = options.integer("every", every)
         self._left = None if times is None else options.integer("times", times, least=0)
         self._pattern = None if path is None else path.lstrip("/")
@@ -37,7 +37,7 @@ class Injection:
 
     def fault_for(self, request: Request, name: str) -> Fault | None:
         """Count a request for the file of that name, and return the fault that is due, if any."""
-        fault = next((each for each in self._turns if _can_hit(each, request)), None)
+        fault = next((each for each in self._faults if _can_hit(each, request)), None)
         if fault is None or self._left == 0 or not self._matches(request, name):
             return None
         # A retry repeats all of these, so other requests in between cannot take its turn.
@@ -45,8 +45,8 @@ class Injection:
         self._seen[same] += 1
         if (self._seen[same] - 1) % self._every:
             return None
-        self._turns.remove(fault)
-        self._turns.append(fault)
+        self._faults.remove(fault)
+        self._faults.append(fault)
         if self._left is not None:
             self._left -= 1
         return fault

@@ -1,4 +1,4 @@
-"""The kit as pytest fixtures, each with the name and the arguments of its function."""
+"""The testing kit as pytest fixtures, each with the name and the arguments of its function."""
 
 import contextlib
 from collections.abc import Callable, Iterator

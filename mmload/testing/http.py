@@ -29,7 +29,7 @@ def http_server(
 
 
 class HttpServer(Server):
-    """What `http_server` returns."""
+    """The web server that `http_server` returns."""
 
     def __init__(self, folder: str | os.PathLike[str], latency: float, ranges: bool) -> None:
         super().__init__(folder, latency)

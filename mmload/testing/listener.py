@@ -1,4 +1,4 @@
-"""Accepts connections on loopback, all on one thread."""
+"""A listening socket on loopback, whose connections are all served on one thread."""
 
 import asyncio
 import contextlib
@@ -10,7 +10,7 @@ from mmload.testing.connection import Connection
 
 
 class Listener:
-    """Runs `serve(connection)` for each client, on an event loop and a thread of its own.
+    """A listening socket that runs `serve(connection)` for each client, on its own event loop.
 
     Only `port` and `close` are for other threads.
     """

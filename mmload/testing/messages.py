@@ -42,7 +42,10 @@ class Span:
 
 @dataclasses.dataclass
 class Answer:
-    """What a GET would get. Sending adds `Content-Length`, and leaves the body out for a HEAD."""
+    """An HTTP response, in the form that a GET would get.
+
+    Sending adds `Content-Length`, and leaves the body out for a HEAD.
+    """
 
     status: int
     headers: dict[str, str] = dataclasses.field(default_factory=dict)

@@ -41,7 +41,7 @@ def s3_server(folder: str | os.PathLike[str], *, latency: float = 0.0) -> "S3Ser
 
 
 class S3Server(Server):
-    """What `s3_server` returns."""
+    """The S3 server that `s3_server` returns."""
 
     def __init__(self, folder: str | os.PathLike[str], latency: float) -> None:
         super().__init__(folder, latency)
@@ -102,7 +102,10 @@ def _error(status: int, code: str, message: str) -> Answer:
 
 
 class _Variable:
-    """Sets an environment variable while any block is open. Blocks may end in any order."""
+    """A context manager that sets an environment variable while any of its blocks is open.
+
+    Blocks may end in any order.
+    """
 
     def __init__(self, name: str, value: str) -> None:
         self._name, self._value = name, value

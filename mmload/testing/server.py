@@ -1,4 +1,4 @@
-"""What the HTTP and S3 servers share: latency, faults and the log."""
+"""The base class of the HTTP and S3 test servers: latency, faults and the log."""
 
 import abc
 import asyncio

@@ -1,1 +1,1 @@
-"""One module for each command. `mmload.cli` declares their options, and imports them at need."""
+"""One module for each command. `mmload.cli` declares their options, and imports them on use."""

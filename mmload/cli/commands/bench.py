@@ -24,7 +24,7 @@ _STEPS = 10**7  # Both go round the data in one epoch, so that neither pays for 
 
 
 def run(
-    source: SourceOptions, look: FieldOptions, *, batch_size: int | None, seconds: float
+    source: SourceOptions, field_options: FieldOptions, *, batch_size: int | None, seconds: float
 ) -> terminal.Report:
     dataset = source.open()
     if not isinstance(dataset, Dataset):
@@ -33,8 +33,8 @@ def run(
             "`mmload pack SOURCE OUT`, and run it on those."
         )
     samples = Samples(dataset)
-    every = suggested(PartCounts(samples, Kinds(samples, source.text)), look)
-    specs = _raceable(every)
+    every = suggested(PartCounts(samples, Kinds(samples, source.text)), field_options)
+    specs = _comparable(every)
     fields, workers = fields_of(specs, samples.registry), usable_cores()
     batch_size = batch_size or (4 if any(s.class_name == "Video" for s in specs.values()) else 32)
     batch_size = min(batch_size, len(dataset))  # With `drop_last`, every batch is then full.
@@ -49,7 +49,7 @@ def run(
         except SampleError as error:
             raise Error(f"{error} `mmload check` lists all the bad samples.") from error
         stats = loader.stats()
-    theirs = _peer_timed(
+    theirs = _baseline_timed(
         torch_baseline.TorchBaseline(dataset, specs, fields), batch_size, workers, seconds
     )
     return {
@@ -65,7 +65,8 @@ def run(
     }
 
 
-def _raceable(specs: Mapping[str, Spec]) -> dict[str, Spec]:
+def _comparable(specs: Mapping[str, Spec]) -> dict[str, Spec]:
+    """Return the fields that the torch baseline can decode too."""
     chosen = {
         name: spec
         for name, spec in specs.items()
@@ -81,7 +82,7 @@ def _raceable(specs: Mapping[str, Spec]) -> dict[str, Spec]:
     return chosen
 
 
-def _peer_timed(
+def _baseline_timed(
     data: torch_baseline.TorchBaseline, batch_size: int, workers: int, seconds: float
 ) -> dict[str, Any]:
     # A fork of this process may inherit a codec's lock, and hang. The server's start is not timed.
@@ -107,7 +108,11 @@ def _peer_timed(
 def _timed(
     name: str, loader: Iterable[Any], batch_size: int, workers: int, seconds: float
 ) -> dict[str, Any]:
-    """Workers deliver in bursts, so both the warm-up and the timing take whole rounds of them."""
+    """Time a loader, after a warm-up.
+
+    Workers deliver in bursts, so both the warm-up and the timing take whole rounds of one batch for
+    each worker.
+    """
 
     def rounds_for(seconds: float) -> tuple[int, float]:
         count, start = 0, time.perf_counter()

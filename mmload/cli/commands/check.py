@@ -36,7 +36,7 @@ def run(source: SourceOptions, field_texts: Sequence[str]) -> terminal.Report:
 
 
 class _Checker:
-    """Loads each sample with the user's fields, or else with one for each part that it has."""
+    """A test of samples, which loads each with the user's fields, or else one for each part."""
 
     def __init__(self, samples: Samples, source: SourceOptions, field_texts: Sequence[str]) -> None:
         self._samples = samples
@@ -76,7 +76,7 @@ class _Checker:
 
 @functools.lru_cache(maxsize=256)
 def _whole(kind: str, part: str, many: bool, encoding: str | None) -> BaseField:
-    """Return a field that decodes all of a part. Every frame of a video is, and is kept tiny."""
+    """Return a field that decodes all of a part: for a video, every frame at a tiny size."""
     options: dict[str, dict[str, Any]] = {
         "video": {"size": 8, "interpolation": "nearest"},
         "sound track": {"optional": True},

@@ -32,7 +32,7 @@ def run(
         Storage(Registry((), limits), checked_access(options, None, limits)).briefly() as storage,
         terminal.bar(rich.progress.DownloadColumn()) as bar,
     ):
-        task = bar.add_task("Indexer", total=None)
+        task = bar.add_task("Indexing", total=None)
         report = write_index(
             storage,
             [*map(urls.normalized, sources)],

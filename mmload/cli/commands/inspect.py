@@ -37,7 +37,7 @@ def run(source: SourceOptions, *, measure: int) -> terminal.Report:
     records = list(samples.records(measure, seed=0))
     spans = measured(samples, kinds, records)
     labels: Mapping[str, int] = next(
-        (tally.labels for tally in counts.parts.values() if tally.labels), {}
+        (part.labels for part in counts.parts.values() if part.labels), {}
     )
     lines = (f"    {literal(name)}: {spec},\n" for name, spec in specs.items())
     return {
@@ -46,17 +46,17 @@ def run(source: SourceOptions, *, measure: int) -> terminal.Report:
         "measured": len(records),
         "is_stream": samples.count is None,
         "parts": {
-            name: {"count": tally.count, "modality": "/".join(sorted(tally.kinds)), **spans[name]}
-            for name, tally in counts.parts.items()
+            name: {"count": part.count, "modality": "/".join(sorted(part.kinds)), **spans[name]}
+            for name, part in counts.parts.items()
         },
         "classes": {name: labels.get(name, 0) for name in samples.classes or sorted(labels)},
         "skipped_shards": samples.data.skipped_shards,
         "fields": f"{{\n{''.join(lines)}}}",
-        "warnings": _trial(samples, specs, records),
+        "warnings": _load_warnings(samples, specs, records),
     }
 
 
-def _trial(samples: Samples, specs: Mapping[str, Spec], records: list[Record]) -> list[str]:
+def _load_warnings(samples: Samples, specs: Mapping[str, Spec], records: list[Record]) -> list[str]:
     """Load some samples with the fields, and return what the user would run into."""
     fields = fields_of(specs, samples.registry)
 

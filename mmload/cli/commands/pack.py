@@ -26,7 +26,7 @@ def run(
     seed: int | None,
     skip: bool,
 ) -> terminal.Report:
-    """A `seed` shuffles, and `skip` leaves out the samples whose files cannot be read."""
+    """Pack the source. A `seed` shuffles, and `skip` leaves out samples that cannot be read."""
     try:
         size = options.size("--shard-size", shard_size)
     except ValueError as error:
@@ -94,9 +94,9 @@ def _survey(samples: Samples, kinds: Kinds) -> tuple[list[str], bool]:
     first = next(samples.records(1), None)
     if first is None or all(is_member(first, name) for name in first.parts):
         return samples.classes, False
-    tallies = PartCounts(samples, kinds, None).parts.values()
-    in_a_column = next((sorted(t.labels) for t in tallies if t.labels and t.kind == "text"), [])
-    return samples.classes or in_a_column, sum(t.kind not in IN_THE_CELL for t in tallies) > 1
+    parts = PartCounts(samples, kinds, None).parts.values()
+    in_a_column = next((sorted(t.labels) for t in parts if t.labels and t.kind == "text"), [])
+    return samples.classes or in_a_column, sum(t.kind not in IN_THE_CELL for t in parts) > 1
 
 
 def describe(report: terminal.Report) -> None:

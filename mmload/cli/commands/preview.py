@@ -22,7 +22,7 @@ def run(
     source: SourceOptions,
     output: Path,
     field_texts: Sequence[str],
-    look: FieldOptions,
+    field_options: FieldOptions,
     *,
     count: int,
     seed: int,
@@ -31,7 +31,7 @@ def run(
         raise Error(f"The sheet's name, {str(output)!r}, must end in .png, .jpg or .webp.")
     samples = Samples(source.open())
     counts = PartCounts(samples, Kinds(samples, source.text))
-    chosen = specs.parsed(field_texts, counts.parts) or suggested(counts, look)
+    chosen = specs.parsed(field_texts, counts.parts) or suggested(counts, field_options)
     fields = specs.fields_of(chosen, samples.registry)
     records = list(samples.records(count, seed=seed))
     if not records:

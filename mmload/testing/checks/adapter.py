@@ -12,7 +12,7 @@ from mmload.storage import urls
 from mmload.storage.storage import checked_access
 from mmload.testing.checks.adapter_rules import RULES
 from mmload.testing.checks.rules import enforce
-from mmload.testing.checks.visit import Visit
+from mmload.testing.checks.visit import CheckTarget
 
 
 def check_adapter(
@@ -46,18 +46,18 @@ def check_adapter(
             f"{shown(url)}. Add {scheme!r} to its schemes ({listed(adapter.schemes)})."
         )
     settings = checked_access(storage_options, None).options_for(scheme)
-    visit = Visit(lambda: adapter(scheme, settings), url)
+    target = CheckTarget(lambda: adapter(scheme, settings), url)
     runner = asyncio.Runner()
     enforce(
         f"The adapter {adapter.__name__}",
         RULES,
-        lambda rule: runner.run(rule.check(visit)),
+        lambda rule: runner.run(rule.check(target)),
         timeout,
-        finish=lambda: _finish(runner, visit),
+        finish=lambda: _finish(runner, target),
         cleaned=lambda text: without_secrets(text, url, settings),
     )
 
 
-def _finish(runner: asyncio.Runner, visit: Visit) -> None:
+def _finish(runner: asyncio.Runner, target: CheckTarget) -> None:
     with runner:
-        runner.run(visit.abandon())
+        runner.run(target.abandon())

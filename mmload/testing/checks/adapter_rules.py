@@ -1,4 +1,4 @@
-"""What `check_adapter` asks of an adapter."""
+"""The rules that `check_adapter` holds an adapter to."""
 
 import asyncio
 import io
@@ -7,26 +7,26 @@ from collections.abc import AsyncGenerator
 
 from mmload.errors import StorageError, listed
 from mmload.testing.checks.rules import Rule, require
-from mmload.testing.checks.visit import Visit, require_error
+from mmload.testing.checks.visit import CheckTarget, require_error
 
 _AT_ONCE = 16
 
 
-async def _stat(visit: Visit) -> None:
-    entry = await visit.stat(visit.url)
-    visit.is_folder = entry.is_folder
-    visit.files = [] if entry.is_folder else [entry]
+async def _stat(target: CheckTarget) -> None:
+    entry = await target.stat(target.url)
+    target.is_folder = entry.is_folder
+    target.files = [] if entry.is_folder else [entry]
 
 
-async def _list(visit: Visit) -> None:
-    if not visit.is_folder:
+async def _list(target: CheckTarget) -> None:
+    if not target.is_folder:
         return
-    everything = await visit.listing(None)
+    everything = await target.listing(None)
     paths = sorted(path for path, entry in everything.items() if not entry.is_folder)
-    require(paths, f"list found no file below {visit.url}")
+    require(paths, f"list found no file below {target.url}")
     require(len(paths) == len(everything), "with depth=None, list gave folders")
     for depth in (1, 2):
-        listing = await visit.listing(depth)
+        listing = await target.listing(depth)
         # An empty folder shows only here, so there may be more of them than the files imply.
         got = {(path, entry.is_folder) for path, entry in listing.items()}
         wanted = {("/".join(path.split("/")[:depth]), path.count("/") >= depth) for path in paths}
@@ -35,96 +35,96 @@ async def _list(visit: Visit) -> None:
             names = sorted(path + "/" * is_folder for path, is_folder in wrong)
             require(not names, f"with depth={depth}, list {verb} {listed(names)}")
     for path in dict.fromkeys([paths[0], paths[len(paths) // 2], paths[-1]]):
-        entry, file = everything[path], await visit.stat(everything[path].url)
+        entry, file = everything[path], await target.stat(everything[path].url)
         require(
             not file.is_folder
             and entry.size in (None, file.size)
             and entry.version in (None, file.version),
             f"list gave {entry}, and stat {file}",
         )
-        visit.files.append(file)
+        target.files.append(file)
 
 
-async def _whole_files(visit: Visit) -> None:
-    for file in visit.files:
-        data = visit.contents[file.url] = await visit.adapter.read(file.url, 0, None, None)
+async def _whole_files(target: CheckTarget) -> None:
+    for file in target.files:
+        data = target.contents[file.url] = await target.adapter.read(file.url, 0, None, None)
         require(isinstance(data, bytes), f"read gave a {type(data).__name__}, not bytes")
         require(
             len(data) == file.size,
             f"read gave {len(data):,} bytes of {file.url}, and stat says {file.size:,}",
         )
-        for way in visit.ways_to_read:
-            await visit.require_range(way, file, 0, None)
+        for way in target.ways_to_read:
+            await target.require_range(way, file, 0, None)
 
 
-async def _ranges(visit: Visit) -> None:
-    for file in visit.files:
-        if not (size := len(visit.contents[file.url])):
+async def _ranges(target: CheckTarget) -> None:
+    for file in target.files:
+        if not (size := len(target.contents[file.url])):
             continue
         half = size // 2
         edges = [(0, 1), (0, size), (size - 1, size), (size // 3, half + 1), (half, half)]
         try:
             for start, stop in (*edges, (half, None)):
-                for way in visit.ways_to_read:
-                    await visit.require_range(way, file, start, stop)
+                for way in target.ways_to_read:
+                    await target.require_range(way, file, start, stop)
         except io.UnsupportedOperation:
-            visit.has_ranges = False
+            target.has_ranges = False
 
 
-async def _versions(visit: Visit) -> None:
-    for file in visit.files:
-        again = await visit.stat(file.url)
+async def _versions(target: CheckTarget) -> None:
+    for file in target.files:
+        again = await target.stat(file.url)
         require(again == file, f"stat gave {file}, and then {again}")
         if file.version and file.size:
             # It keeps the form of a version, which the adapter may parse.
             stale = re.sub(r"\d(?=\D*$)", lambda digit: str(int(digit[0]) ^ 1), file.version)
             stale = stale if stale != file.version else f"{stale}0"
-            for way, read in visit.ways_to_read.items():
+            for way, read in target.ways_to_read.items():
                 what = f"{way} of the version {stale!r}, where the file has {file.version!r},"
                 await require_error(StorageError, read(file.url, 0, None, stale), what)
 
 
-async def _missing_files(visit: Visit) -> None:
-    url = visit.missing_url
-    await require_error(FileNotFoundError, visit.adapter.stat(url), f"stat of {url}")
-    for way, read in visit.ways_to_read.items():
+async def _missing_files(target: CheckTarget) -> None:
+    url = target.missing_url
+    await require_error(FileNotFoundError, target.adapter.stat(url), f"stat of {url}")
+    for way, read in target.ways_to_read.items():
         await require_error(FileNotFoundError, read(url, 0, None, None), f"{way} of {url}")
 
 
-async def _concurrency(visit: Visit) -> None:
+async def _concurrency(target: CheckTarget) -> None:
     reads = []
-    for turn in range(_AT_ONCE):
-        file = visit.files[turn % len(visit.files)]
-        start = (file.size or 0) * turn // _AT_ONCE if visit.has_ranges else 0
-        reads += [visit.require_range(way, file, start, None) for way in visit.ways_to_read]
+    for number in range(_AT_ONCE):
+        file = target.files[number % len(target.files)]
+        start = (file.size or 0) * number // _AT_ONCE if target.has_ranges else 0
+        reads += [target.require_range(way, file, start, None) for way in target.ways_to_read]
     for outcome in await asyncio.gather(*reads, return_exceptions=True):
         if outcome:
             raise outcome
 
 
-async def _cancellation(visit: Visit) -> None:
+async def _cancellation(target: CheckTarget) -> None:
     """Stop a read at several of its waits, and a stream after one piece. Reading must go on."""
-    file = max(visit.files, key=lambda each: each.size or 0)
+    file = max(target.files, key=lambda each: each.size or 0)
     for waits in (1, 2, 4, 8):
-        task = asyncio.ensure_future(visit.ways_to_read["stream"](file.url, 0, None, file.version))
+        task = asyncio.ensure_future(target.ways_to_read["stream"](file.url, 0, None, file.version))
         for _ in range(waits):
             await asyncio.sleep(0)
         was_running = task.cancel()
         await asyncio.gather(task, return_exceptions=True)
         require(task.cancelled() or not was_running, "a cancelled read kept its CancelledError in")
-        await visit.require_range("stream", file, 0, None)
-    pieces = visit.adapter.stream(file.url, 0, None, file.version)
+        await target.require_range("stream", file, 0, None)
+    pieces = target.adapter.stream(file.url, 0, None, file.version)
     await anext(pieces, None)
     if isinstance(pieces, AsyncGenerator):
         await pieces.aclose()
-    await visit.require_range("stream", file, 0, None)
+    await target.require_range("stream", file, 0, None)
 
 
-async def _close(visit: Visit) -> None:
-    await visit.make().close()
-    await visit.close()
+async def _close(target: CheckTarget) -> None:
+    await target.make().close()
+    await target.close()
     if others := asyncio.all_tasks() - {asyncio.current_task()}:
-        _, others = await asyncio.wait(others, timeout=0.5)  # A cancelled task needs some turns.
+        _, others = await asyncio.wait(others, timeout=0.5)  # A cancelled task needs time to end.
     require(not others, f"{len(others)} of its tasks run on after close")
 
 

@@ -1,4 +1,4 @@
-"""Compares values of any kind, and says where they differ."""
+"""A comparison of values of any kind, which says where they differ."""
 
 import dataclasses
 from collections.abc import Mapping

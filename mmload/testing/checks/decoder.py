@@ -12,7 +12,7 @@ from mmload.plugin.decoder import Decoder
 from mmload.plugin.extensions import extension_of
 from mmload.testing.checks.decoder_rules import RULES
 from mmload.testing.checks.rules import enforce
-from mmload.testing.checks.trial import Trial
+from mmload.testing.checks.trial import SampleFile
 
 Sample = bytes | bytearray | memoryview | str | os.PathLike[str]
 
@@ -45,24 +45,24 @@ def check_decoder(
     timeout = checks.positive("timeout", timeout)
     is_one = isinstance(samples, bytes | bytearray | memoryview | str | os.PathLike)
     given: list[Any] = [samples] if is_one else list(samples)  # type: ignore[arg-type]
-    trials = [
-        trial
+    files = [
+        file
         for number, sample in enumerate(given)
-        for trial in _trials(decoder, dict(options or {}), sample, number)
+        for file in _sample_files(decoder, dict(options or {}), sample, number)
     ]
-    if not trials:
+    if not files:
         raise ValueError(
             f"samples= holds no file for the decoder {decoder.name!r}, whose extensions are: "
             f"{listed(decoder.extensions)}."
         )
-    enforce(f"The decoder {decoder.name!r}", RULES, lambda rule: rule.check(trials), timeout)
+    enforce(f"The decoder {decoder.name!r}", RULES, lambda rule: rule.check(files), timeout)
 
 
-def _trials(
+def _sample_files(
     decoder: Decoder, options: Mapping[str, Any], sample: Sample, number: int
-) -> Iterator[Trial]:
+) -> Iterator[SampleFile]:
     if isinstance(sample, bytes | bytearray | memoryview):
-        yield Trial(decoder, options, f"sample {number}", bytes(sample))
+        yield SampleFile(decoder, options, f"sample {number}", bytes(sample))
         return
     if not isinstance(sample, str | os.PathLike):
         raise TypeError(f"samples= holds a {type(sample).__name__}. Give a file's bytes or path.")
@@ -77,7 +77,7 @@ def _trials(
     for path in paths:
         data = path.read_bytes()
         data = gzip.decompress(data) if path.suffix.lower() == ".gz" else data
-        yield Trial(decoder, options, repr(path.name), data, _extension(path))
+        yield SampleFile(decoder, options, repr(path.name), data, _extension(path))
 
 
 def _extension(path: Path) -> str | None:

@@ -1,4 +1,4 @@
-"""What `check_decoder` asks of every decoder. Each check gets the trials of all the samples."""
+"""The rules that `check_decoder` holds every decoder to. Each check gets all the sample files."""
 
 import concurrent.futures
 import contextlib
@@ -14,65 +14,65 @@ from mmload.errors import listed
 from mmload.testing.checks import media_rules
 from mmload.testing.checks.comparison import difference
 from mmload.testing.checks.rules import Rule, require
-from mmload.testing.checks.trial import Refused, Trial
+from mmload.testing.checks.trial import Refused, SampleFile
 
 _THREADS, _ROUNDS = 4, 4
 _NOISE = random.Random(0).randbytes(1009)  # A prime, so that no raw format has this size.
 
 
-def _claims(trial: Trial) -> None:
-    extensions, magic = trial.decoder.extensions, trial.decoder.magic
+def _claims(file: SampleFile) -> None:
+    extensions, magic = file.decoder.extensions, file.decoder.magic
     require(extensions or magic, "it has neither extensions nor magic")
     for extension in extensions:
         require("." not in extension, f"no file has the extension {extension!r}")
     require(
-        not extensions or trial.extension in (None, *extensions),
-        f"{trial.name} has none of its extensions ({listed(extensions)})",
+        not extensions or file.extension in (None, *extensions),
+        f"{file.name} has none of its extensions ({listed(extensions)})",
     )
     require(
-        not magic or trial.data.startswith(magic),
-        f"{trial.name} begins {trial.data[:16]!r}, and its magic is {magic!r}",
+        not magic or file.data.startswith(magic),
+        f"{file.name} begins {file.data[:16]!r}, and its magic is {magic!r}",
     )
 
 
-def _output(trial: Trial) -> None:
-    require(trial.whole is not None, f"it returned None for {trial.name}, which passes the file on")
-    media_rules.check_output(trial, trial.whole)
+def _output(file: SampleFile) -> None:
+    require(file.whole is not None, f"it returned None for {file.name}, which passes the file on")
+    media_rules.check_output(file, file.whole)
 
 
-def _fresh_output(trial: Trial) -> None:
+def _fresh_output(file: SampleFile) -> None:
     # A view of the input is fine, so this call gets an input of its own.
-    again = trial.on(bytes(bytearray(trial.data)), "again").decode()
-    for one, other in zip(_mutables(trial.whole), _mutables(again), strict=False):
+    again = file.on(bytes(bytearray(file.data)), "again").decode()
+    for one, other in zip(_mutables(file.whole), _mutables(again), strict=False):
         is_array = isinstance(one, np.ndarray) and isinstance(other, np.ndarray)
         require(
             not (np.may_share_memory(one, other) if is_array else one is other),
-            f"two calls on {trial.name} gave the same {type(one).__name__} in memory",
+            f"two calls on {file.name} gave the same {type(one).__name__} in memory",
         )
 
 
-def _determinism(trials: Sequence[Trial]) -> None:
-    infos = [trial.probe() for trial in trials]  # Fields probe many files before they decode one.
-    for trial, info in zip(trials, infos, strict=True):
-        _require_whole(trial, trial.decode(info), "on a later call")
+def _determinism(files: Sequence[SampleFile]) -> None:
+    infos = [file.probe() for file in files]  # Fields probe many files before they decode one.
+    for file, info in zip(files, infos, strict=True):
+        _require_whole(file, file.decode(info), "on a later call")
 
 
-def _bytes_like(trial: Trial) -> None:
-    other = trial.on(bytearray(trial.data), "as a bytearray")
-    _require_whole(trial, other.decode(), "as a bytearray")
-    require(other.data == trial.data, f"it wrote into the bytes of {trial.name}")
+def _bytes_like(file: SampleFile) -> None:
+    other = file.on(bytearray(file.data), "as a bytearray")
+    _require_whole(file, other.decode(), "as a bytearray")
+    require(other.data == file.data, f"it wrote into the bytes of {file.name}")
 
 
-def _threads(trials: Sequence[Trial]) -> None:
+def _threads(files: Sequence[SampleFile]) -> None:
     together = threading.Barrier(_THREADS)
     outcomes = [concurrent.futures.Future[None]() for _ in range(_THREADS)]
 
     def work(number: int) -> None:
         together.wait()
         try:
-            for turn in range(number, number + max(_ROUNDS, len(trials))):
-                trial = trials[turn % len(trials)]
-                _require_whole(trial, trial.decode(), "beside other threads")
+            for position in range(number, number + max(_ROUNDS, len(files))):
+                file = files[position % len(files)]
+                _require_whole(file, file.decode(), "beside other threads")
             outcomes[number].set_result(None)
         except BaseException as error:
             outcomes[number].set_exception(error)
@@ -85,44 +85,50 @@ def _threads(trials: Sequence[Trial]) -> None:
         outcome.result()
 
 
-def _cut_files(trial: Trial) -> None:
-    """A format with no declared length cannot notice a cut, so a shorter result is no fault."""
-    size, magic = len(trial.data), trial.decoder.magic
+def _cut_files(file: SampleFile) -> None:
+    """Check that the decoder makes up nothing for a file that is cut short.
+
+    A format with no declared length cannot notice a cut, so a shorter result is no fault.
+    """
+    size, magic = len(file.data), file.decoder.magic
     for length in sorted({0, 1, 8, size // 10, size // 2, size * 9 // 10}):
-        cut = trial.on(trial.data[:length], f"cut to {length:,} bytes")
+        cut = file.on(file.data[:length], f"cut to {length:,} bytes")
         if magic and not cut.data.startswith(magic):
             continue  # The decoder never gets such a file.
         if (value := _unless_refused(cut)) is not None and length:
             media_rules.check_output(cut, value)
             measures = media_rules.measures(cut, value)
-            is_as_large = measures and measures == media_rules.measures(trial, trial.whole)
+            is_as_large = measures and measures == media_rules.measures(file, file.whole)
             require(
-                not (is_as_large and difference(value, trial.whole, "")),
+                not (is_as_large and difference(value, file.whole, "")),
                 f"{cut.name} gave a result of full size, so a part of it is made up",
             )
-    _require_whole(trial, trial.decode(), "after a damaged file")
+    _require_whole(file, file.decode(), "after a damaged file")
 
 
-def _garbage(trials: Sequence[Trial]) -> None:
-    """Only pictures must refuse it: any bytes are a text, or a sound without a header."""
-    trial, decoder = trials[0], trials[0].decoder
+def _garbage(files: Sequence[SampleFile]) -> None:
+    """Check that an image or video decoder refuses random bytes.
+
+    Others need not: any bytes are a text, or a sound without a header.
+    """
+    file, decoder = files[0], files[0].decoder
     magic = next((each for each in decoder.magic if isinstance(each, bytes)), b"")
-    value = _unless_refused(trial.on(magic + _NOISE, "replaced by noise"))
+    value = _unless_refused(file.on(magic + _NOISE, "replaced by noise"))
     require(
         value is None or decoder.modality not in ("image", "video"),
         f"it made {decoder.modality} pixels out of random bytes",
     )
 
 
-def _unless_refused(trial: Trial) -> Any:
+def _unless_refused(file: SampleFile) -> Any:
     with contextlib.suppress(Refused):
-        return trial.decode()
+        return file.decode()
     return None
 
 
-def _require_whole(trial: Trial, value: Any, when: str) -> None:
-    found = difference(value, trial.whole, "the result")
-    require(not found, f"{trial.name} differs {when}: {found}")
+def _require_whole(file: SampleFile, value: Any, when: str) -> None:
+    found = difference(value, file.whole, "the result")
+    require(not found, f"{file.name} differs {when}: {found}")
 
 
 def _mutables(value: Any) -> Iterator[Any]:
@@ -145,8 +151,8 @@ def _switching_often() -> Iterator[None]:
         sys.setswitchinterval(interval)
 
 
-def _each(check: Callable[[Trial], object]) -> Callable[[Sequence[Trial]], object]:
-    return lambda trials: [check(trial) for trial in trials]
+def _each(check: Callable[[SampleFile], object]) -> Callable[[Sequence[SampleFile]], object]:
+    return lambda files: [check(file) for file in files]
 
 
 RULES = (

@@ -1,4 +1,4 @@
-"""Holds someone else's code to a list of rules, and gives up on code that hangs."""
+"""A runner that holds someone else's code to a list of rules, and gives up on code that hangs."""
 
 import concurrent.futures
 import threading
@@ -7,7 +7,10 @@ from typing import Any, NamedTuple
 
 
 class Rule(NamedTuple):
-    """`check` may rely on the rules before it. `remedy` ends the message if it fails."""
+    """One named requirement, with its check.
+
+    `check` may rely on the rules before it. `remedy` ends the message if it fails.
+    """
 
     name: str
     check: Callable[[Any], Any]
@@ -15,7 +18,7 @@ class Rule(NamedTuple):
 
 
 class Broken(Exception):
-    """Says what a check saw, as a sentence without its full stop."""
+    """The error of a failed check. Its text says what was seen, as a sentence with no full stop."""
 
 
 def require(condition: object, otherwise: str) -> None:

@@ -1,4 +1,4 @@
-"""One sample file in a decoder's hands, called the way that the fields call it."""
+"""The sample files that `check_decoder` tests a decoder with."""
 
 import dataclasses
 import functools
@@ -13,8 +13,10 @@ from mmload.testing.checks.rules import Broken, described, require
 
 
 @dataclasses.dataclass(frozen=True)
-class Trial:
-    """Once `whole` has been read, any thread may use it.
+class SampleFile:
+    """One file and the decoder under test, which is called on it as the fields would call it.
+
+    Once `whole` has been read, any thread may use it.
 
     Attributes:
         name: The sample, as messages call it.
@@ -27,13 +29,13 @@ class Trial:
     data: bytes | bytearray
     extension: str | None = None
 
-    def on(self, data: bytes | bytearray, how: str) -> "Trial":
-        """Return a trial of other bytes. `how` says how they were made from these."""
+    def on(self, data: bytes | bytearray, how: str) -> "SampleFile":
+        """Return a copy with other bytes. `how` says how they were made from these."""
         return dataclasses.replace(self, data=data, name=f"{self.name} {how}")
 
     @functools.cached_property
     def whole(self) -> Any:
-        """What a plain call gave, the first time."""
+        """The result of the first plain decode, which later results are compared with."""
         return self.decode()
 
     def probe(self) -> MediaInfo | None:
@@ -73,7 +75,7 @@ class Trial:
 
 
 class Refused(Broken):
-    """The decoder raised, which is right only for a damaged file."""
+    """A failure in which the decoder raised, which is right only for a damaged file."""
 
 
 def _checksum(frame: Any) -> int:

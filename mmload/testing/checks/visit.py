@@ -1,4 +1,4 @@
-"""One adapter at one URL, and what the rules have learned there so far."""
+"""The adapter and URL that `check_adapter` tests."""
 
 import asyncio
 import contextlib
@@ -13,13 +13,15 @@ from mmload.testing.checks.rules import Broken, described, require
 Read = Callable[[str, int, int | None, str | None], Awaitable[bytes]]
 
 
-class Visit:
-    """Only the check's event loop touches it.
+class CheckTarget:
+    """One adapter at one URL, and what the rules have learned there so far.
+
+    Only the check's event loop touches it.
 
     Attributes:
-        is_folder: Whether `url` is one.
-        files: Those that are read, as `stat` describes them.
-        contents: Theirs, by URL.
+        is_folder: Whether `url` is a folder.
+        files: The files that the rules read, as `stat` describes them.
+        contents: The bytes of those files, by URL.
         has_ranges: False once the adapter has said that it cannot read a range.
     """
 
@@ -88,7 +90,7 @@ class Visit:
             await adapter.close()
 
     async def abandon(self) -> None:
-        """Close after a broken rule, which an error from here must not hide."""
+        """Close the adapter, and ignore any error, which must not hide a broken rule."""
         with contextlib.suppress(Exception):
             await self.close()
 

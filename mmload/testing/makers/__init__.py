@@ -1,1 +1,1 @@
-"""Makes small media files and data sets, the same for the same seed."""
+"""Makers of small media files and data sets, the same for the same seed."""

@@ -1,4 +1,4 @@
-"""Makes sounds."""
+"""Generated audio files for tests."""
 
 import io
 from typing import Any

@@ -1,4 +1,4 @@
-"""Makes data sets: the same samples as loose files or as tar shards."""
+"""Generated data sets for tests: the same samples as loose files or as tar shards."""
 
 import io
 import json

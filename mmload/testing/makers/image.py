@@ -1,4 +1,4 @@
-"""Makes pictures."""
+"""Generated image files for tests."""
 
 import io
 from typing import Any

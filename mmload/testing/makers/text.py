@@ -1,4 +1,4 @@
-"""Makes captions."""
+"""Generated captions for tests."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Makes videos."""
+"""Generated video files for tests."""
 
 import io
 from collections.abc import Callable, Iterable, Sequence
