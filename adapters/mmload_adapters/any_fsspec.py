@@ -1,4 +1,4 @@
-"""Any other URL that fsspec knows, such as `gs://`, `az://`, `hf://` or `memory://`."""
+"""The adapter for all other URLs that fsspec knows: `gs://`, `az://`, `hf://`, `memory://`..."""
 
 import asyncio
 import contextlib
@@ -21,7 +21,10 @@ _Pending = tuple[tuple[str, int | None], ...]  # Folders to list, each with the 
 
 
 class FsspecAdapter(mmload.Adapter):
-    """Async file systems run on the event loop, and the others on its threads."""
+    """An adapter over any fsspec file system.
+
+    Async file systems run on the event loop, and the others on its threads.
+    """
 
     schemes = ("*",)
 
@@ -40,7 +43,9 @@ class FsspecAdapter(mmload.Adapter):
             raise mmload.StorageError(f"{scheme}:// URLs need another package. {error}") from error
         self._systems: dict[str, Any] = {}  # By what their URLs say, such as the host.
         self._making = threading.Lock()
-        self._turn = threading.Lock() if scheme in _NOT_THREAD_SAFE else contextlib.nullcontext()
+        self._call_lock = (
+            threading.Lock() if scheme in _NOT_THREAD_SAFE else contextlib.nullcontext()
+        )
 
     async def stat(self, url: str) -> mmload.Entry:
         info = await self._call("info", url)
@@ -54,7 +59,7 @@ class FsspecAdapter(mmload.Adapter):
     async def list(
         self, url: str, depth: int | None, token: _Pending | None
     ) -> tuple[Sequence[mmload.Entry], _Pending | None]:
-        """Leave out sizes and versions, which file systems spell otherwise here than in `info`."""
+        """List a page, without sizes and versions: `ls` and `info` may spell them differently."""
         pending = token or ((url, depth),)
         now, later, entries = pending[:_FOLDERS_AT_ONCE], [*pending[_FOLDERS_AT_ONCE:]], []
         listings = await asyncio.gather(*(self._call("ls", each, detail=True) for each, _ in now))
@@ -99,7 +104,7 @@ class FsspecAdapter(mmload.Adapter):
             yield data
 
     async def close(self) -> None:
-        """fsspec has no way to close a file system. The async ones keep a session like this."""
+        """Close the sessions of async file systems. fsspec itself has no way to close one."""
         for system in self._systems.values():
             session = getattr(system, "_session", None)
             if system.async_impl and inspect.iscoroutinefunction(getattr(session, "close", None)):
@@ -107,7 +112,7 @@ class FsspecAdapter(mmload.Adapter):
 
     async def _call(self, method: str, url: str, **arguments: Any) -> Any:
         def blocking() -> Any:
-            with self._turn:
+            with self._call_lock:
                 return getattr(self._system(url), method)(path, **arguments)
 
         try:

@@ -1,4 +1,4 @@
-"""Reads over HTTP's GET that trust nothing: not the range, the length or the version."""
+"""Reads by HTTP GET that check the range, the length and the version of every reply."""
 
 import abc
 import asyncio
@@ -17,7 +17,7 @@ _HIGHEST_RATIO = 1032  # No byte of gzip unpacks to more.
 
 
 class CheckedReads(mmload.Adapter):
-    """An adapter that only has to send a GET."""
+    """The base class of the HTTP and S3 adapters. A subclass sends the GET, and this checks it."""
 
     def __init__(self, scheme: str, options: Mapping[str, Any]) -> None:
         super().__init__(scheme, options)

@@ -1,4 +1,4 @@
-"""Files on a local or mounted disk."""
+"""The adapter for files on a local or mounted disk."""
 
 import asyncio
 import errno
@@ -12,6 +12,8 @@ _PIECE = 2**20
 
 
 class LocalAdapter(mmload.Adapter):
+    """An adapter that reads local files with blocking calls."""
+
     schemes = ("file",)
     blocking = True
 

@@ -1,4 +1,4 @@
-"""What the headers of an HTTP reply say, be it from a web server or from S3."""
+"""HTTP replies, from a web server or from S3, and what their headers say."""
 
 import email.utils
 import re
@@ -10,7 +10,9 @@ _CONTENT_RANGE = re.compile(r"bytes[ =](?:(\d+)-(\d+)|\*)/(\d+|\*)")
 
 
 class Version(NamedTuple):
-    """An ETag or a date, with the size, which catches what a date in whole seconds misses.
+    """A file's version: an ETag or a date, with the size, which catches what a date misses.
+
+    A date has only whole seconds.
 
     `size` is digits, `"gzip"` for an encoded object, or `"*"` if it is not known.
     """

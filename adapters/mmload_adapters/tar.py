@@ -1,4 +1,4 @@
-"""Tar archives: V7, ustar, GNU, star and pax.
+"""The scanner of tar archives: V7, ustar, GNU, star and pax.
 
 `tarfile` stops in silence at a cut or damaged header, which would make a shorter data set. This
 reader checks every header and the end of the archive, and only ever seeks forwards.

@@ -1,4 +1,4 @@
-"""`on_bad_shard`, which says why it leaves a shard out: to the log, and to `mmload check`."""
+"""The `on_bad_shard` option, and its reports of skipped shards to the log and `mmload check`."""
 
 import contextlib
 import logging

@@ -16,7 +16,7 @@ _THOUSANDS_OR_FRACTION = re.compile(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
 class Cell(str):
-    """Text from a format without types. The class carries that fact through `Dataset.map`."""
+    """A cell's text, from a format without types. The class carries that through `Dataset.map`."""
 
     __slots__ = ()
 

@@ -1,4 +1,4 @@
-"""Chooses the root of some loose files, and the class of each."""
+"""Class folders: the choice of a root for some loose files, and of a class for each file."""
 
 import dataclasses
 import sys

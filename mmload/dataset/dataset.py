@@ -86,14 +86,14 @@ class Dataset:
         self._storage = Storage(Registry(plugins, access.limits), access)
         root = None if root is None else urls.normalized(root)
         encoding = options.encoding("encoding", encoding)
-        indexing = Indexer.checked(index, scan_limit, on_bad_shard)
+        indexer = Indexer.checked(index, scan_limit, on_bad_shard)
         with self._storage.briefly() as storage:
-            self._table = _open(source, storage, root, key, encoding, indexing)
+            self._table = _open(source, storage, root, key, encoding, indexer)
         if len(self._table) > _MANY:  # Listing so many took far more memory than their index keeps.
             machine.release_freed_memory()
-        if indexing.index and not isinstance(self._table, ShardTable):
+        if indexer.index and not isinstance(self._table, ShardTable):
             raise DatasetError(
-                f"index={shown(indexing.index)!r} is for shards, and the source has none. "
+                f"index={shown(indexer.index)!r} is for shards, and the source has none. "
                 "Leave it out."
             )
 
@@ -146,7 +146,7 @@ class Dataset:
         return self._with(Selection(self._table, numbers))
 
     def split(self, *fractions: float, seed: int = 0) -> tuple[Self, ...]:
-        """Deal the samples at random into data sets with these shares, which add up to 1.
+        """Divide the samples at random into data sets with these shares, which add up to 1.
 
         Each keeps the samples' order. The same seed gives the same split on every machine.
         """
@@ -176,7 +176,7 @@ def _open(
     root: str | None,
     key: str | None,
     encoding: str | None,
-    indexing: Indexer,
+    indexer: Indexer,
 ) -> Table:
     if hugging_face.is_hugging_face(source):
         return hugging_face.table_of(source, root or os.getcwd(), key)
@@ -201,7 +201,7 @@ def _open(
 
     paths = checked_paths(source)
     wait_for = storage.scheduler.wait_for
-    find = functools.partial(discover, storage, paths, root, allow_missing_shards=indexing.skips)
+    find = functools.partial(discover, storage, paths, root, allow_missing_shards=indexer.skips)
     found = wait_for(find(allow_manifests=key not in get_args(names.KeyRule)))
     if isinstance(found, Manifests):
         try:
@@ -214,7 +214,7 @@ def _open(
     assert not isinstance(found, Manifests)
     rule = names.checked_rule(key)
     if isinstance(found, FoundShards):
-        return open_shards(found, rule or "first_dot", storage, indexing)
+        return open_shards(found, rule or "first_dot", storage, indexer)
     files = FileTable(found, rule or "last_dot")
     if not len(files):
         raise DatasetError(f"No file has an extension to name its part, in: {listed(source)}.")

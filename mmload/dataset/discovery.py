@@ -1,4 +1,4 @@
-"""Works out what kind of data some paths or URLs hold."""
+"""The discovery of what some paths or URLs hold: shards, manifests or loose files."""
 
 import logging
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _log = logging.getLogger("mmload")
 
 
 class CompressedShardError(DatasetError):
-    """A `Stream` can read these shards, and a `Dataset` cannot."""
+    """The error for compressed shards, which a `Stream` can read and a `Dataset` cannot."""
 
 
 async def discover(
@@ -27,7 +27,7 @@ async def discover(
     allow_manifests: bool,
     allow_missing_shards: bool = False,
 ) -> FoundShards | Manifests | LooseFiles:
-    """Find the shards, manifests or files of some sources, without litter."""
+    """Find the shards, manifests or files of some sources, without hidden and system files."""
     matches = await patterns.match_all(storage, sources)
     missing = [name for match in matches for name in match.missing]
     if missing and not (allow_missing_shards and all(is_shard(storage, Entry(m)) for m in missing)):
@@ -78,7 +78,7 @@ async def _as_shards(
 def _without_listed_litter(
     storage: Storage, sources: Sequence[str], matches: list[patterns.Match], root: str | None
 ) -> list[tuple[str, patterns.Match]]:
-    """Pair sources with their matches, less the litter that a list from `Path.rglob` has."""
+    """Pair sources with their matches, less the hidden files in a list from `Path.rglob`."""
     root = root or urls.common_folder(list({match.root for match in matches}))
     kept, litter = [], []
     for source, match in zip(sources, matches, strict=True):

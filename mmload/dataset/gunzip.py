@@ -1,4 +1,4 @@
-"""Unpacks gzip without holding much of what turns out to be over a limit."""
+"""A gzip reader that holds little of a file that turns out to be over a limit."""
 
 import functools
 import gzip

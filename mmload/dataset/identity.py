@@ -1,4 +1,4 @@
-"""Tells one stored object from another, whatever credentials it is reached with."""
+"""The identity of a stored file, whatever credentials it is reached with."""
 
 import urllib.parse
 

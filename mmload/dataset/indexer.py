@@ -1,4 +1,4 @@
-"""Gets each shard's index from where it costs least: shared, kept on this machine, or by a scan."""
+"""The lookup of each shard's index: in a shared index, in this machine's cache, or by a scan."""
 
 import dataclasses
 import os
@@ -43,19 +43,19 @@ class Indexer:
 
 
 def open_shards(
-    found: FoundShards, rule: names.KeyRule, storage: Storage, indexing: Indexer
+    found: FoundShards, rule: names.KeyRule, storage: Storage, indexer: Indexer
 ) -> ShardTable:
     scanner, shards = Scanner(storage, rule), [*dict.fromkeys(found.entries)]
     log_missing_shards(found.missing)
-    catalogues = storage.scheduler.wait_for(catalogues_for(storage, shards, indexing.index))
+    catalogues = storage.scheduler.wait_for(catalogues_for(storage, shards, indexer.index))
     indexes: dict[Entry, ShardIndex | Listing] = {**fresh_listings(scanner, shards, catalogues)}
     for shard in shards:
         if shard not in indexes and (kept := scanner.kept(shard)) is not None:
             indexes[shard] = kept
 
     unknown = [shard for shard in shards if shard not in indexes]
-    _check_limit(storage, unknown, rule, indexing)
-    scanned = scanner.each(scanner.index, unknown, skip=indexing.skips)
+    _check_limit(storage, unknown, rule, indexer)
+    scanned = scanner.each(scanner.index, unknown, skip=indexer.skips)
     indexes |= {s: index for s, index in zip(unknown, scanned, strict=True) if index is not None}
 
     skipped = skipped_of(found, [shard for shard in shards if shard in indexes])
@@ -64,7 +64,7 @@ def open_shards(
 
 
 def skipped_of(found: FoundShards, good: Sequence[Entry]) -> list[str]:
-    """Return the other shards' names. Raises `DatasetError` if there is no good one."""
+    """Return the names of the missing and bad shards. Raises `DatasetError` if none is good."""
     bad = [shard.url for shard in set(found.entries).difference(good)]
     skipped = sorted(map(shown, found.missing + bad))
     if not good:
@@ -75,16 +75,16 @@ def skipped_of(found: FoundShards, good: Sequence[Entry]) -> list[str]:
 
 
 def _check_limit(
-    storage: Storage, shards: Sequence[Entry], rule: names.KeyRule, indexing: Indexer
+    storage: Storage, shards: Sequence[Entry], rule: names.KeyRule, indexer: Indexer
 ) -> None:
     remote = [shard for shard in shards if not storage.is_local(shard.url)]
     size = sum(shard.size or 0 for shard in remote)
-    if indexing.scan_limit is not None and size > indexing.scan_limit:
+    if indexer.scan_limit is not None and size > indexer.scan_limit:
         command = "mmload index SOURCE" + (f" --key {rule}" if rule != "first_dot" else "")
-        command += f" --index {shown(indexing.index)}" if indexing.index else ""
+        command += f" --index {shown(indexer.index)}" if indexer.index else ""
         raise DatasetError(
             f"{humanfriendly.format_size(size)} of remote shards have no index, or an outdated "
             f"one: {listed((shard.url for shard in remote), 3)}. That is too much to scan under "
-            f"scan_limit={humanfriendly.format_size(indexing.scan_limit)!r}. Run `{command}` "
+            f"scan_limit={humanfriendly.format_size(indexer.scan_limit)!r}. Run `{command}` "
             "once, read them from front to back with mmload.Stream, or raise scan_limit."
         )

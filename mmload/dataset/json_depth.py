@@ -1,4 +1,4 @@
-"""Measures how deeply JSON is nested. Parsing, copying and pickling it all recurse that far."""
+"""A check of how deeply JSON is nested. Parsing, copying and pickling it all recurse that far."""
 
 import numpy as np
 

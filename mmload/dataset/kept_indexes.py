@@ -1,4 +1,4 @@
-"""Keeps shard indexes in the user's cache folder, so that a machine scans each shard once."""
+"""Shard indexes kept in the user's cache folder, so that a machine scans each shard once."""
 
 import contextlib
 import functools

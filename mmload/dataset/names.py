@@ -1,4 +1,4 @@
-"""How file names make samples."""
+"""The rules that group files into samples by their names."""
 
 import array
 import logging
@@ -48,7 +48,9 @@ def split_name(path: str, rule: KeyRule) -> tuple[str, str]:
 
 
 class Grouping(NamedTuple):
-    """Sample `n` has the files from `first_files[n]` up to `first_files[n + 1]`.
+    """Files grouped into samples, as arrays.
+
+    Sample `n` has the files from `first_files[n]` up to `first_files[n + 1]`.
 
     Attributes:
         positions: Where each file stood among the paths.

@@ -15,7 +15,10 @@ _ROWS_HASHED = 1024  # Rows may be slow to make.
 
 
 class RowTable(Table):
-    """Any sequence of mappings. It is asked for a row when that is needed, one thread at a time."""
+    """A table over any sequence of mappings.
+
+    The sequence is asked for a row when that is needed, by one thread at a time.
+    """
 
     def __init__(
         self, rows: Sequence[Any], root: str, key: str | None, place: str | None = None

@@ -1,4 +1,4 @@
-"""Makes the indexes of shards by walking through them."""
+"""The scanner, which makes a shard's index by walking through its members."""
 
 import io
 import itertools
@@ -27,7 +27,7 @@ _log = logging.getLogger("mmload")
 
 
 class Scanner:
-    """Indexes shards under one key rule, and keeps the results. Any thread may use it."""
+    """A maker of shard indexes under one key rule, which caches them. Any thread may use it."""
 
     def __init__(self, storage: Storage, rule: names.KeyRule) -> None:
         self.storage = storage

@@ -16,7 +16,7 @@ _COMPRESSED_TARS = ("tgz", "tbz", "tbz2", "txz", "tzst")
 
 
 class FoundShards(NamedTuple):
-    """`missing` has the names of those that do not exist, if that was allowed."""
+    """The shards of a source. `missing` names those that do not exist, if that was allowed."""
 
     entries: list[Entry]
     missing: list[str]
@@ -57,7 +57,7 @@ def check_one_kind(storage: Storage, files: Sequence[Entry]) -> None:
 
 
 def without_strays(files: Iterable[Entry], source: str, root: str) -> list[Entry]:
-    """Leave out litter and paperwork, unless the source is that very file."""
+    """Leave out hidden files, READMEs and licences, unless the source is that very file."""
     paths = ((file, urls.below(root, file.url) or "") for file in files)
     return [
         file

@@ -1,1 +1,1 @@
-"""Finds and reads bytes through any adapter. It knows nothing of samples."""
+"""Storage: finding and reading bytes through any adapter. It knows nothing of samples."""

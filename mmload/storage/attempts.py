@@ -27,16 +27,16 @@ _LONGEST_RETRY_AFTER = 300.0
 
 
 class Gate:
-    """What the requests to one adapter share, on the event loop.
+    """The state that all requests to one adapter share. It lives on the event loop.
 
     Attributes:
-        turns: Each try takes one.
+        semaphore: Limits the requests in flight. Each try holds it.
         refreshes: How often the adapter has been asked for new credentials.
     """
 
     def __init__(self, adapter: Adapter, requests_at_once: int) -> None:
         self.adapter = adapter
-        self.turns = asyncio.Semaphore(requests_at_once)
+        self.semaphore = asyncio.Semaphore(requests_at_once)
         self.refreshes = 0
         self._refreshing = asyncio.Lock()
         self._is_worth_a_try = False
@@ -71,7 +71,7 @@ class Attempts:
     async def call(self, request: Callable[[], Awaitable[T]]) -> T:
         while True:
             try:
-                async with self._gate.turns, asyncio.timeout(self._timeout):
+                async with self._gate.semaphore, asyncio.timeout(self._timeout):
                     self._refreshes_seen = self._gate.refreshes
                     return await request()
             except Exception as error:
@@ -100,7 +100,7 @@ class Attempts:
             before = progress.given
             try:
                 async with (
-                    self._gate.turns,
+                    self._gate.semaphore,
                     contextlib.aclosing(self._transfer(location, progress)) as t,
                 ):
                     self._refreshes_seen = self._gate.refreshes

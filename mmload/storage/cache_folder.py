@@ -1,4 +1,4 @@
-"""The folder in which the processes of a machine keep what they could make again."""
+"""The cache folder, where a machine's processes keep files that they could make again."""
 
 import os
 import uuid

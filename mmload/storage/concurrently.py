@@ -1,4 +1,4 @@
-"""Works on many files at once, so that their waits for a network overlap."""
+"""Functions that work on many files at once, so that their waits for a network overlap."""
 
 import asyncio
 import contextlib

@@ -1,4 +1,4 @@
-"""Takes the secrets out of adapters' errors, and words them as mmload's."""
+"""The translation of adapters' errors into mmload's, with their secrets taken out."""
 
 import io
 

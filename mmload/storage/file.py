@@ -31,7 +31,7 @@ def open_file(storage: Storage, entry: Entry) -> BinaryIO:
 
 
 class StoredFile(io.RawIOBase):
-    """A position in a file of known size. Subclasses say how its bytes are read."""
+    """The base class of seekable files of known size. Subclasses say how the bytes are read."""
 
     def __init__(self, storage: Storage, entry: Entry) -> None:
         self.name = shown(entry.url)
@@ -52,6 +52,11 @@ class StoredFile(io.RawIOBase):
 
 
 class _RangedFile(StoredFile):
+    """A file that makes one request for each read.
+
+    If the server has no ranges, a file that is not a shard is fetched whole, once.
+    """
+
     _whole: bytes | None = None
 
     def readall(self) -> bytes:

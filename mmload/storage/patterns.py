@@ -1,4 +1,4 @@
-"""Turns what the user typed (names, folders, brace ranges and globs) into what exists."""
+"""The expansion of names, folders, brace ranges and globs into the files that exist."""
 
 import re
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _MOST_NAMES = 1_000_000
 
 
 class Match(NamedTuple):
-    """What one source stands for.
+    """The files and folders that one source stands for.
 
     Attributes:
         root: The folder that the source names, or the last one before its pattern begins.
@@ -75,7 +75,7 @@ async def _match(storage: Storage, source: str) -> Match:
 
 
 async def _taken_literally(storage: Storage, pattern: str) -> Entry | None:
-    """Return what has a pattern for its very name, if anything."""
+    """Return the file or folder whose name is the pattern itself, if there is one."""
     if urls.is_web(pattern):
         return None
     try:
@@ -106,7 +106,10 @@ def _expand_braces(pattern: str) -> list[str]:
 
 
 def _name_count(pattern: str) -> int:
-    """Count without spelling, since `braceexpand` fills the memory before it gives a first name."""
+    """Count a pattern's names without making them.
+
+    `braceexpand` would fill the memory before it gave the first.
+    """
     count = 1  # Of the choice that is being read.
     around: list[tuple[int, int]] = []  # For each open brace: `count` before it, and its choices'.
     for token in _BRACE_SYNTAX.finditer(pattern):

@@ -1,4 +1,7 @@
-"""Lets a broken transfer go on without a byte lost, repeated or taken from another version."""
+"""The progress of a transfer, by which a broken one resumes.
+
+No byte is lost, repeated or taken from another version of the file.
+"""
 
 import zlib
 
@@ -17,7 +20,10 @@ class Progress:
         self._repeated_checksum = 0
 
     def skip(self) -> bool:
-        """Pass over bytes from now on, since the server cannot resume. Tell whether that is new."""
+        """Switch to restarting and skipping the bytes already given, as the server cannot resume.
+
+        Return whether that changes how the next try begins.
+        """
         is_new, self._resumable = self._resumable and self.given > 0, False
         return is_new
 

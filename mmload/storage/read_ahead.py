@@ -1,4 +1,4 @@
-"""Fetches remote bytes before they are needed, in few large reads."""
+"""Read-ahead, which fetches remote bytes before they are needed, in few large reads."""
 
 import asyncio
 import collections
@@ -38,7 +38,7 @@ class _Read:
 
 
 class ReadAhead:
-    """Is told what will be needed, and reads it in that order while it holds less than a budget.
+    """A queue of expected reads, made in order while the bytes held stay under a budget.
 
     A read that somebody is waiting for starts whatever the budget, so nothing can deadlock.
     `expect` and `cancel` are for any thread but the loop's; all else happens on the loop.
@@ -58,7 +58,7 @@ class ReadAhead:
         self._is_cancelled = False
 
     def expect(self, wanted: Sequence[Sequence[Location]]) -> list[PendingReads]:
-        """Return a claim for each group of locations. Neighbours are merged across the groups."""
+        """Return the reads for each group of locations. Neighbours are merged across groups."""
         pendings = [PendingReads() for _ in wanted]
         owners: dict[Location, list[int]] = collections.defaultdict(list)
         for number, locations in enumerate(wanted):
@@ -79,7 +79,7 @@ class ReadAhead:
         return pendings
 
     async def take(self, pending: PendingReads) -> Fetched:
-        """Wait for a claim's bytes. Storage errors are raised here, in the order of the data."""
+        """Wait for a group's bytes. Storage errors are raised here, in the order of the data."""
         for task in [read.task or self._start(read) for read in pending.reads]:
             if not task.done():
                 await asyncio.wait([task])  # Unlike awaiting it, this does not pass a cancel on.

@@ -1,4 +1,4 @@
-"""Requests to remote storage, and whose fault it is when they fail."""
+"""Requests to remote storage, and whether a failure is one bad sample or an outage."""
 
 import asyncio
 import contextlib
@@ -12,21 +12,24 @@ from mmload.storage.location import Location
 from mmload.storage.retry import Retry
 
 REQUESTS_AT_ONCE = 64
-_WITNESSES = 3
+_RECENT_HOSTS = 3
 _UNASKED = 2**25  # Past so many bytes of a file, a request for its size costs next to nothing.
 _SECONDS_TO_ASK = 2
 
 
 class Remote:
-    """One adapter's requests. It lives on the scheduler's loop, and ends with it."""
+    """The maker of one adapter's requests. It lives on the scheduler's loop, and ends with it."""
 
     def __init__(self, adapter: Adapter, retry: Retry, homes: dict[str, str]) -> None:
-        """`homes` gets a file from each host that the user named, such as a manifest's."""
+        """`homes` is filled with one file's URL for each host that the user named.
+
+        A manifest's host is one. A host that only its rows name is not.
+        """
         self.adapter = adapter
         self._retry = retry
         self._gate = Gate(adapter, REQUESTS_AT_ONCE)
         self._homes = homes
-        self._witnesses: dict[str, str] = {}  # A file from each of the last hosts to send one.
+        self._recent_files: dict[str, str] = {}  # A file from each of the last hosts to send one.
 
     def attempts(self, url: str, *, patient: bool = True) -> Attempts:
         return Attempts(self._gate, url, self._retry, patient=patient)
@@ -35,10 +38,11 @@ class Remote:
         """Return a location's bytes, or the error of a row whose file cannot be fetched.
 
         A dead link is one bad sample, but an outage must not pass for many of them. So the row gets
-        the blame only if a file that came before still comes, or if none ever did.
+        the blame only if a file that was read earlier can still be read, or if no file has been
+        read yet.
         """
         host = _host(location.url)
-        patient = not location.from_row or host in self._witnesses or host in self._homes
+        patient = not location.from_row or host in self._recent_files or host in self._homes
         try:
             data = await self._body(location, patient)
         except SampleError as error:
@@ -51,10 +55,10 @@ class Remote:
             raise failed(location.url, error) from error
         if not location.from_row:
             self._homes[host] = location.url
-        self._witnesses.pop(host, None)
-        self._witnesses[host] = location.url
-        if len(self._witnesses) > _WITNESSES:
-            del self._witnesses[next(iter(self._witnesses))]
+        self._recent_files.pop(host, None)
+        self._recent_files[host] = location.url
+        if len(self._recent_files) > _RECENT_HOSTS:
+            del self._recent_files[next(iter(self._recent_files))]
         return data
 
     async def pieces(self, location: Location) -> AsyncGenerator[bytes, None]:
@@ -83,24 +87,28 @@ class Remote:
         return b"".join(body)
 
     async def _stated_size(self, url: str) -> int:
-        """Ask once, and without taking a turn, since the transfer that asks holds one."""
+        """Ask once for a file's size, outside the semaphore, which the caller's transfer holds."""
         with contextlib.suppress(Exception):
             async with asyncio.timeout(_SECONDS_TO_ASK):
                 return (await self.adapter.stat(url)).size or 0
         return 0
 
     async def _is_down(self, host: str) -> bool:
-        """Other hosts may speak for one that only rows name, but not for the user's own."""
+        """Tell whether there is an outage, by reading files that could be read earlier.
+
+        For a host that the user named, only its own file counts. For a host that only rows name, a
+        file from any recent host does.
+        """
         if host in self._homes:
-            witnesses = [self._witnesses.get(host) or self._homes[host]]
+            known_files = [self._recent_files.get(host) or self._homes[host]]
         else:
-            witnesses = [*self._witnesses.values()]
-        for url in reversed(witnesses):
+            known_files = [*self._recent_files.values()]
+        for url in reversed(known_files):
             with contextlib.suppress(OSError):
                 with contextlib.suppress(FileNotFoundError):  # That too is an answer.
                     await self._first_piece(url)
                 return False
-        return bool(witnesses)
+        return bool(known_files)
 
     async def _first_piece(self, url: str) -> None:
         async with contextlib.aclosing(self.attempts(url).pieces(Location(url))) as pieces:

@@ -7,7 +7,7 @@ from mmload import options
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Retry:
-    """How hard to try a remote read.
+    """Options for how often, and for how long, to try a remote read.
 
     Attributes:
         attempts: The tries in a row that may bring nothing. One that brings part of a file starts

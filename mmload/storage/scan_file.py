@@ -15,7 +15,7 @@ _LONGEST_STEP = 4  # Blocks. Past this, a round trip costs less than the bytes i
 
 
 class ScanFile(StoredFile):
-    """Fetches blocks ahead while the reads lie close together, and leaps over large members.
+    """A remote file that fetches blocks ahead while reads lie close, and skips large members.
 
     It is for one thread at a time. Closing it cancels the requests that are left.
     """

@@ -1,4 +1,4 @@
-"""Works out which server a URL means, whatever credentials it is reached with.
+"""The identity of the server that a URL means, whatever credentials it is reached with.
 
 In doubt a setting counts. That may cost a miss in a cache, but never gives a wrong hit.
 """

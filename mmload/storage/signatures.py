@@ -1,4 +1,4 @@
-"""Tells what in a URL names a file from what only grants access to it."""
+"""Signatures and passwords in URLs: the parts that grant access to a file, and do not name it."""
 
 import re
 

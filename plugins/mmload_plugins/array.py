@@ -1,4 +1,4 @@
-"""NumPy's `.npy` files."""
+"""The decoder of NumPy's `.npy` files."""
 
 import io
 import math

@@ -1,4 +1,4 @@
-"""Opens a file's bytes with FFmpeg, safely, for its sound or its pictures."""
+"""A safe way to open a file's bytes with FFmpeg, for its sound or its pictures."""
 
 import contextlib
 import io

@@ -1,4 +1,4 @@
-"""Plain text and JSON."""
+"""The decoders of plain text and JSON."""
 
 import json
 from typing import Any

@@ -1,4 +1,4 @@
-"""Tells whether a file of sound or video is shorter than it declares."""
+"""The check of whether a file of sound or video is shorter than it declares."""
 
 _BOXES = frozenset(
     b"ftyp styp moov mdat moof mfra sidx meta udta uuid free skip wide pnot emsg prft".split()

@@ -1,4 +1,4 @@
-"""HTTP and HTTPS, on aiohttp."""
+"""The adapter for HTTP and HTTPS, on aiohttp."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -10,6 +10,8 @@ from mmload_adapters.replies import Reply
 
 
 class HttpAdapter(CheckedReads):
+    """An adapter that reads files from web servers. It cannot list folders."""
+
     schemes = ("http", "https")
 
     def __init__(self, scheme: str, options: Mapping[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""Turns URLs into what goes on the wire, and says which proxy they go through."""
+"""The addresses of HTTP requests: how URLs are quoted, and which proxy they go through."""
 
 import base64
 import functools

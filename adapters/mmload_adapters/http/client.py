@@ -1,4 +1,4 @@
-"""Sends requests as fsspec's storage options say, and follows their redirects."""
+"""The HTTP client, which obeys fsspec's storage options and follows redirects."""
 
 import contextlib
 import inspect
@@ -24,7 +24,10 @@ _HARMLESS_HEADERS = ("user-agent", "accept", "accept-language", "referer")
 
 
 class Client:
-    """One session, on the event loop. Options that it does not know are another scheme's."""
+    """One aiohttp session, used on the event loop.
+
+    It ignores options that it does not know, since they are for another scheme.
+    """
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         session = {

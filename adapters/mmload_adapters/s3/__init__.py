@@ -1,4 +1,4 @@
-"""S3 and compatible stores, on the client that s3fs sets up."""
+"""The adapter for S3 and compatible stores, on the client that s3fs sets up."""
 
 import contextlib
 import functools
@@ -13,14 +13,16 @@ _PIECE = 2**20
 _FOLDER_MARKERS = ("/", "_$folder$")
 
 
-class _Place(NamedTuple):
-    """Where a listing goes on, and the folders that it has given."""
+class _ListingToken(NamedTuple):
+    """The token for a listing's next page, with the folders that earlier pages gave."""
 
     continuation: str
     folders: set[str]
 
 
 class S3Adapter(CheckedReads):
+    """An adapter that reads and lists the objects of S3 buckets."""
+
     schemes = ("s3", "s3a")
 
     def __init__(self, scheme: str, options: Mapping[str, Any]) -> None:
@@ -45,8 +47,8 @@ class S3Adapter(CheckedReads):
         return mmload.Entry(url, reply.size, reply.version)
 
     async def list(
-        self, url: str, depth: int | None, token: _Place | None
-    ) -> tuple[Sequence[mmload.Entry], _Place | None]:
+        self, url: str, depth: int | None, token: _ListingToken | None
+    ) -> tuple[Sequence[mmload.Entry], _ListingToken | None]:
         bucket, key = _split(url)
         prefix = key and key + "/"
         arguments = {"Delimiter": "/"} if depth == 1 else {}
@@ -70,7 +72,7 @@ class S3Adapter(CheckedReads):
         if not page.get("NextContinuationToken"):
             raise OSError("the store cut a listing short, and did not say where it goes on")
         given |= folders
-        return files, _Place(page["NextContinuationToken"], given)
+        return files, _ListingToken(page["NextContinuationToken"], given)
 
     @contextlib.asynccontextmanager
     async def get(self, url: str, range: str | None, etag: str | None) -> AsyncIterator[Reply]:

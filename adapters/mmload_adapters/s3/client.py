@@ -40,7 +40,10 @@ for _name in ("auth", "endpoint", "parsers", "utils"):
 
 
 class Client:
-    """It lives on the event loop, and raises the errors of the adapters' contract."""
+    """An S3 client that makes one attempt at each call.
+
+    It lives on the event loop, and raises the errors of the adapters' contract.
+    """
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         # One set of options also serves the web URLs that the rows of a manifest name.

@@ -1,4 +1,4 @@
-"""How large a Parquet column and its cells are, as stored and as Arrow makes them."""
+"""The sizes of a Parquet column and its cells, as stored and as Arrow makes them."""
 
 from collections.abc import Iterator
 from typing import Any

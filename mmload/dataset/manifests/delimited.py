@@ -1,4 +1,4 @@
-"""CSV and TSV."""
+"""The reader of CSV and TSV manifests."""
 
 import array
 import io
@@ -25,7 +25,10 @@ _PIECE = 2**24
 
 
 class DelimitedRows(Rows):
-    """A file's text, and where each row starts. Every row is checked when the file is opened."""
+    """The rows of a CSV or TSV file, kept as its text and the offset of each row.
+
+    Every row is checked when the file is opened.
+    """
 
     def __init__(self, text: bytes, url: str, is_tsv: bool, registry: Registry) -> None:
         header = find_header(text, url, is_tsv, registry)

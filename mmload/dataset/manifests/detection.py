@@ -1,4 +1,4 @@
-"""Tells manifests from loose files of the same formats."""
+"""The rules that tell manifests from loose files of the same formats."""
 
 import contextlib
 import dataclasses
@@ -14,7 +14,10 @@ from mmload.storage.storage import Storage
 
 @dataclasses.dataclass(frozen=True)
 class Manifests:
-    """`may_be_samples` says that these are JSON files, whose content has the last word."""
+    """The files of a source that look like manifests.
+
+    `may_be_samples` says that these are JSON files, which are samples if they hold no rows.
+    """
 
     entries: list[Entry]
     may_be_samples: bool

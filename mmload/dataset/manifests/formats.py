@@ -1,4 +1,4 @@
-"""Which files are manifests, by their names."""
+"""The formats of manifests, and the file extensions of each."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""Finds the header of a CSV or TSV file, and how its cells are separated."""
+"""The detection of a CSV or TSV file's header, and of how its cells are separated."""
 
 import collections
 import contextlib
@@ -39,7 +39,10 @@ csv = _own_csv()
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Dialect:
-    """`spaced` says that a space follows each delimiter, and so is no part of the next cell."""
+    """The way that a file separates and quotes its cells.
+
+    `spaced` says that a space follows each delimiter, and so is no part of the next cell.
+    """
 
     delimiter: str
     quoted: bool
@@ -56,14 +59,19 @@ class Dialect:
 
 
 class Header(NamedTuple):
-    """`names` has `""` for a column without one. `line` counts from 1."""
+    """A file's dialect, the names of its columns, and the line that has them.
+
+    `names` has `""` for a column without a name. `line` counts from 1.
+    """
 
     dialect: Dialect
     names: list[str]
     line: int
 
 
-class _Record(NamedTuple):
+class _ParsedRow(NamedTuple):
+    """One of a file's first rows, as a candidate dialect parses it."""
+
     line: int
     cells: list[str]  # Without padding, and without empty ones at the end.
     width: int
@@ -99,7 +107,7 @@ def find_header(text: bytes, url: str, is_tsv: bool, registry: Registry) -> Head
     return Header(dataclasses.replace(dialect, spaced=spaced), names, line)
 
 
-def _records(lines: list[str], dialect: Dialect) -> list[_Record]:
+def _records(lines: list[str], dialect: Dialect) -> list[_ParsedRow]:
     """Return the rows that are not empty. Faults are left for the scan of the whole file."""
     records, line, follows_gap = [], 1, False
     reader = dialect.reader(lines, strict=False)
@@ -109,12 +117,12 @@ def _records(lines: list[str], dialect: Dialect) -> list[_Record]:
             while cells and not cells[-1]:
                 cells.pop()
             if cells:
-                records.append(_Record(line, cells, len(row), follows_gap))
+                records.append(_ParsedRow(line, cells, len(row), follows_gap))
             line, follows_gap = reader.line_num + 1, not cells
     return records
 
 
-def _without_title(records: list[_Record], registry: Registry) -> list[_Record]:
+def _without_title(records: list[_ParsedRow], registry: Registry) -> list[_ParsedRow]:
     """Drop the lines above a header: those of one cell, comments, and a narrower block.
 
     What follows must look like a header, or the rows of one column could pass for a title.
@@ -129,7 +137,7 @@ def _without_title(records: list[_Record], registry: Registry) -> list[_Record]:
     return records
 
 
-def _is_narrow_title(records: list[_Record]) -> bool:
+def _is_narrow_title(records: list[_ParsedRow]) -> bool:
     """Tell whether a comment, or a block above an empty line, is narrower than the next row."""
     for above, below in itertools.pairwise(records[: len(records) // 2 + 1]):
         if len(below.cells) > len(records[0].cells):
@@ -137,7 +145,7 @@ def _is_narrow_title(records: list[_Record]) -> bool:
     return False
 
 
-def _agreement(table: list[_Record]) -> tuple[int, int]:
+def _agreement(table: list[_ParsedRow]) -> tuple[int, int]:
     """Return how many rows are as wide as a header of several columns, and that width."""
     if not table or table[0].width < 2:
         return 0, 0

@@ -1,4 +1,4 @@
-"""Parquet.
+"""The reader of Parquet manifests.
 
 The format gives no access to one row: a column is compressed a row group at a time. So small
 columns are read whole at first use, and stay in memory as Arrow arrays. Large ones, such as
@@ -37,7 +37,10 @@ _BYTES_HASHED = 2**16  # At each end. The footer has the sizes and statistics of
 
 
 class ParquetRows(Rows):
-    """Opening reads only the file's two ends, and a cell is made when it is asked for."""
+    """The rows of a Parquet file.
+
+    Opening reads only the file's two ends, and a cell is made when it is asked for.
+    """
 
     def __init__(self, storage: Storage, entry: Entry) -> None:
         self._storage = storage
@@ -78,7 +81,7 @@ class ParquetRows(Rows):
         return self._first_rows[-1]
 
     def __getitem__(self, number: int) -> Mapping[str, Any]:
-        return _Row(self, number)
+        return _ParquetRow(self, number)
 
     def fingerprint(self) -> str:
         return self._fingerprint
@@ -122,7 +125,10 @@ class ParquetRows(Rows):
                     yield piece
 
     def _large(self, group: int, column: str) -> Iterator[StoredCell]:
-        """Yield a row group's cells. Only what repeats add counts towards `manifest_size`."""
+        """Yield the cells of a large column in one row group.
+
+        Only the bytes that repeated values add to the stored size count towards `manifest_size`.
+        """
         with self._storage.briefly() as storage, self._reading(storage) as file:
             limit = storage.access.limits.file_size
             kind = columns.unshared(file.schema_arrow.field(column).type)
@@ -154,7 +160,7 @@ class ParquetRows(Rows):
             ) from error
 
 
-class _Row(Mapping[str, Any]):
+class _ParquetRow(Mapping[str, Any]):
     """A row that reads only the columns asked for, each once."""
 
     def __init__(self, rows: ParquetRows, number: int) -> None:

@@ -62,7 +62,10 @@ def cell(
 
 
 def _remove_other_versions(folder: Path, version: str) -> None:
-    """It needs no lock: a reader keeps what it has opened, and locks and drafts stay."""
+    """Delete the unpacked files of the source's other versions.
+
+    This needs no lock: a reader keeps what it has opened, and locks and drafts stay.
+    """
     with contextlib.suppress(OSError):
         for path in folder.glob("*.cells"):
             if not path.name.startswith(version):

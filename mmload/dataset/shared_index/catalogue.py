@@ -1,4 +1,4 @@
-"""What a shareable index says of each shard, and the bytes that this is stored as."""
+"""The catalogue of a shareable index: a listing for each shard, and their stored format."""
 
 import contextlib
 import dataclasses
@@ -79,7 +79,7 @@ def to_bytes(listings: Iterable[Listing]) -> bytes:
 
 
 def from_bytes(data: bytes, folder: str) -> list[Listing]:
-    """Raises `ValueError` if the data is damaged, or of a later format version."""
+    """Parse a catalogue. Raises `ValueError` if it is damaged, or of a later format version."""
     if len(data) < _PREAMBLE.size or not data.startswith(_MAGIC):
         raise ValueError("it is damaged")
     if (version := _PREAMBLE.unpack_from(data)[1]) != FORMAT_VERSION:

@@ -12,6 +12,8 @@ from mmload.storage import urls
 
 
 class Destination:
+    """A local or remote folder that an index's files are put into and removed from."""
+
     def __init__(self, folder: str, options: Mapping[str, Any]) -> None:
         import fsspec
 

@@ -1,4 +1,4 @@
-"""Decides whether a listing still describes a shard.
+"""The check of whether a listing still describes a shard.
 
 A file that has been seen before must have the version that it had then: when it was indexed, or
 when this machine first met it under the same catalogue. A file never seen may be a copy, whose

@@ -1,4 +1,4 @@
-"""Finds and reads the catalogues that may list some shards."""
+"""The search for the catalogues that may list some shards."""
 
 import collections
 import logging

@@ -1,4 +1,4 @@
-"""Writes a shareable index, or brings one up to date."""
+"""The writer of a shareable index, which also brings an existing one up to date."""
 
 import contextlib
 import dataclasses
@@ -28,7 +28,10 @@ _log = logging.getLogger("mmload")
 
 @dataclasses.dataclass(frozen=True)
 class Report:
-    """`unchanged` counts the shards that the index already had, and `bytes` is the size of all."""
+    """A summary of the index that `write_index` wrote.
+
+    `unchanged` counts the shards that the index already had, and `bytes` is the size of all.
+    """
 
     index: str
     shards: int
@@ -157,7 +160,10 @@ def _scanned(scanner: Scanner, shard: Entry, name: str) -> tuple[Listing, bytes]
 def _of_other_shards(
     old: Sequence[Listing], own: Sequence[Listing], *, is_beside_data: bool
 ) -> list[Listing]:
-    """Beside the data, a name means one shard. Elsewhere, two folders' shards may share it."""
+    """Return the old listings that none of `own` replaces.
+
+    Beside the data, a name means one shard. Elsewhere, two folders' shards may share it.
+    """
 
     def identity(listing: Listing) -> tuple[str, str]:
         return listing.name if is_beside_data else listing.address, listing.method

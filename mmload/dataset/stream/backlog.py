@@ -1,4 +1,4 @@
-"""One pass over a live feed, which keeps each sample until it is the user's."""
+"""One pass over a live feed, which keeps each sample until the user has received it."""
 
 import asyncio
 import threading
@@ -34,7 +34,7 @@ class Backlog:
         self._item_of = item_of
         self._iterator: Any = None
         self._home: Scheduler | None = None  # An async feed stays on the loop that began it.
-        self._turn = threading.Lock()  # Held during a pull, so never taken under `_changed`.
+        self._pulling = threading.Lock()  # Held during a pull, so never taken under `_changed`.
         self._changed = threading.Condition()  # Guards all that follows.
         self._held: dict[int, Item] = {}
         self._pulled = 0
@@ -49,7 +49,7 @@ class Backlog:
 
     @property
     def is_pulling(self) -> bool:
-        return self._turn.locked()
+        return self._pulling.locked()
 
     def release(self, item: Item) -> None:
         with self._changed:
@@ -125,7 +125,7 @@ class Backlog:
         """Pull one sample, unless there are `count` already."""
         if self._pulled >= count:  # Do not wait for another's pull, which may be stalled.
             return
-        with self._turn:
+        with self._pulling:
             if self._pulled < count and not self._has_ended:
                 try:
                     if self._iterator is None:

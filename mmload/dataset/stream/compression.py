@@ -1,4 +1,4 @@
-"""Recognises compressed shards by their first bytes, and decompresses them piece by piece."""
+"""The decompression of shards, piece by piece. Their first bytes give the format."""
 
 import importlib
 import re
@@ -14,7 +14,7 @@ _XZ_MEMORY = 2**28  # `xz -9` needs a quarter of it. zstd has a like limit of it
 
 
 class _Gzip:
-    """Gives zlib the interface that the other decompressors share."""
+    """A gzip decompressor with the interface that those of bz2, lzma and zstd share."""
 
     def __init__(self) -> None:
         self._zlib = zlib.decompressobj(wbits=31)
@@ -50,7 +50,10 @@ def decompressed(file: ForwardFile) -> ForwardFile:
 
 
 def _pieces(file: ForwardFile, name: str, begin: Callable[[], Any]) -> Iterator[bytes]:
-    """Parallel compressors write several streams in a row, and tar may pad the last with zeros."""
+    """Yield the content of each compressed stream in a file.
+
+    Parallel compressors write several streams in a row, and tar may pad the last with zeros.
+    """
     data = b""
     while data := data or file.read(_INPUT):
         if data := data.lstrip(b"\0"):

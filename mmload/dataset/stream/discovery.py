@@ -1,4 +1,4 @@
-"""Finds the shards that some paths or URLs stand for."""
+"""The discovery of the shards that a stream's paths or URLs stand for."""
 
 from collections.abc import Sequence
 
@@ -15,8 +15,9 @@ async def find_shards(
 ) -> source_files.FoundShards:
     """Return the shards in order.
 
-    In a folder, shards are told by their names. Elsewhere they may have any, unless others have
-    a shard's: then a file without one is more likely a stray than a shard.
+    In a folder, shards are told by their extensions. A file that is named or matched directly may
+    have any name, unless other files have a shard's extension: then it is more likely a stray than
+    a shard.
     """
     matches = await patterns.match_all(storage, sources)
     shards: list[Entry] = []

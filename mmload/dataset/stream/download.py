@@ -1,4 +1,4 @@
-"""Fetches a file ahead of the thread that reads it."""
+"""A download that stays ahead of the thread that reads it."""
 
 import asyncio
 import contextlib

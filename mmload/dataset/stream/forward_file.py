@@ -7,7 +7,10 @@ _NEEDS_AN_INDEX = "its format cannot be read from front to back. Read it with mm
 
 
 class ForwardFile(io.BufferedIOBase):
-    """Reads are short only at the end, so nothing depends on how the pieces were cut."""
+    """A file object over an iterable of byte strings, which can only move forwards.
+
+    Reads are short only at the end, so nothing depends on how the pieces were cut.
+    """
 
     def __init__(self, pieces: Iterable[bytes], name: str) -> None:
         self.name = name

@@ -15,7 +15,10 @@ _KEY = "__key__"  # As in WebDataset.
 
 
 class Live:
-    """Begins passes over a feed. An iterator has only one, which all its readers share."""
+    """A stream's source for a live feed, which begins each pass over it.
+
+    An iterator has only one pass, which all its readers share.
+    """
 
     def __init__(
         self, rows: Iterable[Any] | AsyncIterable[Any], root: str, key: str | None

@@ -1,4 +1,4 @@
-"""Makes samples of an archive's members, as they go by."""
+"""The grouping of an archive's members into samples, as they are read."""
 
 import logging
 from collections import OrderedDict, deque
@@ -32,7 +32,7 @@ def items_in(
 
 
 def _held_back(items: Iterable[Item]) -> Iterator[Item]:
-    """Stay behind the reading, so that a stray member is found before its half sample is used."""
+    """Delay the samples, so that a misplaced member is found before its partial sample is used."""
     held: deque[Item] = deque()
     size = 0
     for item in items:
@@ -87,13 +87,13 @@ def _samples(
 
 
 def _check_size(size: int, member: Member, limits: Limits) -> None:
-    """A stream holds all of a sample's members, wanted or not, so they count together."""
+    """Check a sample's size so far. A stream holds all its members, wanted or not."""
     if size > limits.file_size:
         limits.check("file_size", size, f"with {member.name!r}, its sample")
 
 
 class _Contents:
-    """Reads members. A hard link points back at earlier bytes, so the latest are kept."""
+    """A reader of members' bytes. It keeps the latest, since a hard link points back at them."""
 
     def __init__(self, file: ForwardFile) -> None:
         self._file = file

@@ -20,7 +20,9 @@ from mmload.storage.storage import Storage
 
 
 class Shards:
-    """Finds shards, and reads them in any order. Any thread may read, each on its own.
+    """A stream's list of shards, which it can read in any order.
+
+    Any thread may read, each on its own.
 
     Attributes:
         skipped: The URLs, without credentials, of those that were found to be missing or bad.

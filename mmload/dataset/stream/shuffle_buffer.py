@@ -1,4 +1,4 @@
-"""The shuffle buffer."""
+"""The shuffle buffer, which mixes a stream by drawing at random from the samples it holds."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeVar
@@ -10,7 +10,7 @@ T = TypeVar("T", Item, Item | None)
 
 
 class ShuffleBuffer(NamedTuple):
-    """The most samples, and bytes, that wait to be drawn."""
+    """The size of a shuffle buffer: the most samples, and bytes, that wait to be drawn."""
 
     samples: int
     size: int
@@ -18,11 +18,11 @@ class ShuffleBuffer(NamedTuple):
 
 def shuffled(items: Iterable[T], buffer: ShuffleBuffer, seed: int) -> Iterator[T]:
     """Yield each item once, drawn at random from those that wait. A `None` passes straight on."""
-    draws, size = SplitMix(seed), 0
+    rng, size = SplitMix(seed), 0
     waiting: list[Item] = []
 
     def draw() -> Item:
-        chosen = draws.up_to(len(waiting) - 1)
+        chosen = rng.up_to(len(waiting) - 1)
         waiting[chosen], waiting[-1] = waiting[-1], waiting[chosen]
         return waiting.pop()
 

@@ -1,4 +1,4 @@
-"""Mixes a sound down to fewer channels."""
+"""The mixing of a sound down to fewer channels."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Makes one tensor of sounds whose lengths differ."""
+"""The padding that makes one tensor of sounds whose lengths differ."""
 
 import warnings
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ _USUAL_CHANNELS = 8
 
 
 def note_rate(sound: torch.Tensor, rate: int) -> None:
-    """Have a sound that keeps its file's rate carry it, as the batch's width depends on it."""
+    """Attach a file's own sample rate to its tensor, since the batch's width depends on it."""
     setattr(sound, _RATE, rate)
 
 

@@ -1,4 +1,4 @@
-"""Gets one window of a sound from whichever decoder takes it."""
+"""The reader that gets one window of a sound from whichever decoder takes the file."""
 
 import dataclasses
 import numbers
@@ -24,15 +24,15 @@ _SAMPLE_SIZE = 4
 
 
 class Wanted(NamedTuple):
-    """A field's options. A `rate` or `channels` of `None` keeps the file's."""
+    """The window, rate and channels that a field asks for. `None` keeps the file's own."""
 
     windowing: WindowSampler
     rate: int | None
     channels: int | None
 
 
-class _Decoded(NamedTuple):
-    """`(T, C)` samples, of which the first is number `offset`."""
+class _DecodedSound(NamedTuple):
+    """Decoded `(T, C)` samples, of which the first is number `offset` in the whole sound."""
 
     samples: NDArray
     rate: int
@@ -42,10 +42,10 @@ class _Decoded(NamedTuple):
 
 
 class SoundReader:
-    """One part's sound. Making one probes it, and `load` decodes what is wanted of it.
+    """A reader of one part's sound. Making one probes the file, and `load` decodes the window.
 
     Attributes:
-        rate: That of what `load` returned.
+        rate: The sample rate of what `load` returned.
     """
 
     def __init__(self, part: Part, context: Context, wanted: Wanted) -> None:
@@ -55,14 +55,14 @@ class SoundReader:
         self._context = context
         self._wanted = wanted
         self._limits = part.limits or context.registry.limits
-        self._decoding = None if _is_decoded(part.content) else self._probe(trusts_length=True)
+        self._decoders = None if _is_decoded(part.content) else self._probe(trusts_length=True)
 
     @property
     def is_absent(self) -> bool:
         """Whether the file is a video with no sound track."""
-        if self._decoding is None:
+        if self._decoders is None:
             return False
-        info = self._decoding.request.info
+        info = self._decoders.request.info
         return info.frames == 0 and not info.channels
 
     def load(self) -> NDArray:
@@ -72,7 +72,7 @@ class SoundReader:
         frames = offset + len(samples)
         if windowing.crop == "random" and info.frames is not None:
             if reaches_end and frames < info.frames:  # The window was drawn on a false length.
-                self._decoding = self._probe(trusts_length=False)
+                self._decoders = self._probe(trusts_length=False)
                 return self.load()
             frames = info.frames
         elif not len(samples):
@@ -107,27 +107,29 @@ class SoundReader:
 
         return DecoderChain(self._part, "audio", context.registry, plan)
 
-    def _decode(self) -> _Decoded:
-        if self._decoding is None:
+    def _decode(self) -> _DecodedSound:
+        if self._decoders is None:
             result = attempt("array", self._part, _from_cell, self._part.content)
-            return _Decoded(*self._checked(result), 0, MediaInfo(), True)
-        samples, rate = self._checked(self._decoding.result())
-        request = self._decoding.request
-        if not (self._decoding.decoder._takes_request and request.info.rate):
-            return _Decoded(samples, rate, 0, dataclasses.replace(request.info, frames=None), True)
+            return _DecodedSound(*self._checked(result), 0, MediaInfo(), True)
+        samples, rate = self._checked(self._decoders.result())
+        request = self._decoders.request
+        if not (self._decoders.decoder._takes_request and request.info.rate):
+            return _DecodedSound(
+                samples, rate, 0, dataclasses.replace(request.info, frames=None), True
+            )
         if rate != round(request.info.rate):
             raise SampleError(
-                f"the decoder {self._decoding.decoder.name!r} gave {rate} Hz, where its probe said "
+                f"the decoder {self._decoders.decoder.name!r} gave {rate} Hz, where its probe said "
                 f"{request.info.rate:g}."
             )
         first, stop = request.window
         if stop is not None and len(samples) > stop - first:
             raise SampleError(
-                f"the decoder {self._decoding.decoder.name!r} gave {len(samples):,} samples for "
+                f"the decoder {self._decoders.decoder.name!r} gave {len(samples):,} samples for "
                 f"request.window={request.window}. Have it return that window alone."
             )
         reaches_end = stop is None or first + len(samples) < stop
-        return _Decoded(samples, rate, first, request.info, reaches_end)
+        return _DecodedSound(samples, rate, first, request.info, reaches_end)
 
     def _checked(self, result: Any) -> tuple[NDArray, int]:
         samples, rate = result if isinstance(result, tuple) and len(result) == 2 else (result, None)

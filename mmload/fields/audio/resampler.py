@@ -1,4 +1,4 @@
-"""Changes a sound's rate."""
+"""The conversion of a sound to another sample rate."""
 
 import math
 
@@ -10,7 +10,7 @@ _MOST_UPSAMPLING = 100
 
 
 class Resampler:
-    """Takes windows of one sound from its `stored` rate to `rate`.
+    """A converter of windows of one sound from its `stored` sample rate to `rate`.
 
     Positions are sample numbers from the sound's start, at `rate` unless they are called stored.
     """

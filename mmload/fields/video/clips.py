@@ -1,4 +1,4 @@
-"""Which frames of a video make its clip: times in, frame numbers out."""
+"""The choice of the frames that make a video's clip: times in, frame numbers out."""
 
 import bisect
 import functools
@@ -32,7 +32,7 @@ class Clip(NamedTuple):
 
 
 class ClipSampler:
-    """The options `frames`, `clip`, `stride` and `fps`."""
+    """The chooser of a clip's frames, by the options `frames`, `clip`, `stride` and `fps`."""
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class ClipSampler:
 
     @property
     def cache_name(self) -> object:
-        """`None` if a video's clip may differ from one epoch to the next."""
+        """The options as part of a cache key, or `None` if the clip may differ between epochs."""
         if isinstance(self._clip, UserFunction) or self._clip == "random":
             return None
         return self.frames, self._clip, self._stride, self._fps
@@ -103,24 +103,24 @@ class ClipSampler:
         return numbers, times[max(numbers) + 1]
 
     def _by_stride(
-        self, times: Sequence[float], frames: int, draws: SplitMix
+        self, times: Sequence[float], frames: int, rng: SplitMix
     ) -> tuple[list[int], float]:
         count = len(times) - 1
         spare = max(0, count - 1 - (frames - 1) * self._stride)
-        first = {"start": 0, "center": spare // 2, "random": draws.up_to(spare)}[str(self._clip)]
+        first = {"start": 0, "center": spare // 2, "random": rng.up_to(spare)}[str(self._clip)]
         stop = first + frames * self._stride
         numbers = [min(each, count - 1) for each in range(first, stop, self._stride)]
         return numbers, times[min(stop, count)]
 
     def _by_time(
-        self, times: Sequence[float], frames: int, fps: float, draws: SplitMix
+        self, times: Sequence[float], frames: int, fps: float, rng: SplitMix
     ) -> tuple[list[int], float]:
         """Take the frame on show at each tick of a clock, which starts when a frame does."""
         spare = times[-1] - times[0] - (frames - 1) / fps
         offset = {
             "start": 0,
             "center": (spare - (times[-1] - times[-2])) / 2,
-            "random": draws.uniform(0, spare - 2 * _ROUNDING),
+            "random": rng.uniform(0, spare - 2 * _ROUNDING),
         }[str(self._clip)]
         start = times[_on_show(times, times[0] + max(0, offset))]
         numbers = [_on_show(times, start + tick / fps) for tick in range(frames)]

@@ -1,4 +1,4 @@
-"""Sound files, and the sound tracks of videos.
+"""The decoder of sound files, and of the sound tracks of videos.
 
 Plain PCM, FLAC and MP3 are taken apart here, because their structure gives an exact length and any
 window without decoding the rest. FFmpeg demuxes everything else. soundfile is never required for
@@ -16,7 +16,7 @@ _SOUNDS = "wav wave rf64 w64 aif aiff aifc au caf sph flac mp3 mp2 ogg oga opus 
 
 
 class _Reader(Protocol):
-    """What each format's `probe` leaves in `MediaInfo.state`."""
+    """A reader of windows of one sound, which each format's `probe` puts in `MediaInfo.state`."""
 
     def read(self, data: bytes, first: int, stop: int | None) -> Samples:
         """Return the samples from `first` up to `stop`, or up to the end if that comes sooner."""

@@ -1,4 +1,4 @@
-"""Checks and measures bare AAC, where FFmpeg passes over a cut and guesses the length.
+"""The check and the length of bare AAC, where FFmpeg passes over a cut and guesses the length.
 
 It declares no length, so a cut exactly between two frames looks like a recording that was stopped.
 """

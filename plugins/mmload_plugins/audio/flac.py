@@ -1,4 +1,4 @@
-"""FLAC. Its frames are numbered and stand alone, so bisection finds any window's."""
+"""The reader of FLAC. Its frames are numbered and independent, so bisection finds a window."""
 
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ class _Frame(NamedTuple):
 
 
 class _Framing(NamedTuple):
-    """Tells a frame's header from audio that happens to look like one.
+    """A parser of one file's frame headers, which tells them from audio that looks like one.
 
     Attributes:
         model: The first frame's first four bytes. Its rate and depth are those of every frame.
@@ -67,7 +67,10 @@ class _Framing(NamedTuple):
 
 
 class _Reader(NamedTuple):
-    """`end` is an empty frame just past the last one."""
+    """A reader of windows of one FLAC file.
+
+    `head` is the first frame, and `end` is an empty frame just past the last one.
+    """
 
     stream_info: bytes
     channels: int

@@ -1,4 +1,4 @@
-"""MP3 and MP2. Their frames are counted, because the stated length is often wrong or missing."""
+"""The reader of MP3 and MP2. It counts frames, as the stated length is often wrong or missing."""
 
 import array
 import functools
@@ -23,7 +23,7 @@ _OVERHEAD = 38  # The most bytes of a frame that hold no audio.
 
 
 class _Kind(NamedTuple):
-    """What all of a stream's frames share. `block` is the samples in each."""
+    """The format that all of a stream's frames share. `block` is the samples in each."""
 
     layer: int
     rate: int
@@ -31,7 +31,10 @@ class _Kind(NamedTuple):
 
 
 class _Stated(NamedTuple):
-    """What a first frame that holds no audio says. Zero is unknown."""
+    """The lengths that a Xing, Info or VBRI frame states. Zero is unknown.
+
+    Such a frame comes first, and holds no audio.
+    """
 
     blocks: int = 0
     size: int = 0
@@ -39,7 +42,7 @@ class _Stated(NamedTuple):
 
 
 class _Reader(NamedTuple):
-    """Reads a stream whose frames of audio begin at `offsets`.
+    """A reader of windows of one MP3 stream, whose frames of audio begin at `offsets`.
 
     Attributes:
         skipped: The decoded samples before the sound's first.

@@ -1,4 +1,4 @@
-"""Checks an Ogg file, whose cuts and lost pages FFmpeg passes over in silence.
+"""The check of an Ogg file, whose cuts and lost pages FFmpeg passes over in silence.
 
 It declares no length, so a cut exactly between two pages looks like a recording that was stopped.
 """

@@ -22,7 +22,10 @@ _UNKNOWN_IN_AIFF = range(0x7F000000 - 64, 0x7F000000 + 64)
 
 
 class _Reader(NamedTuple):
-    """`kind` is NumPy's, with the byte order, and `width` is the bytes of one value."""
+    """A reader of windows of uncompressed samples, which begin at byte `offset`.
+
+    `kind` is NumPy's, with the byte order, and `width` is the bytes of one value.
+    """
 
     offset: int
     frames: int

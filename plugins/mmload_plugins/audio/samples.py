@@ -1,4 +1,4 @@
-"""What every format's reader needs: floats from stored values, and from FFmpeg's frames."""
+"""Conversions that the audio readers share: to floats from stored values and FFmpeg's frames."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any

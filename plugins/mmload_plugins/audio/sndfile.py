@@ -16,6 +16,8 @@ _MAGIC = (b"NIST_1A", b"RIFX", b"Creative Voice File")
 
 
 class _Reader(NamedTuple):
+    """A reader of windows of one sound through libsndfile, which decodes from the start."""
+
     frames: int
 
     def read(self, data: bytes, first: int, stop: int | None) -> Samples:
@@ -79,6 +81,8 @@ def _file_type() -> Any:
     import soundfile
 
     class ForwardFile(soundfile.SoundFile):  # type: ignore[misc]
+        """A `SoundFile` that says it cannot seek."""
+
         def seekable(self) -> bool:
             """Stop soundfile from seeking after each read, which decodes frames again."""
             return False

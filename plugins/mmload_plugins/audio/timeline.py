@@ -1,4 +1,4 @@
-"""Where a track's decoded frames lie in its sound, going by their timestamps."""
+"""The positions of a track's decoded frames in its sound, going by their timestamps."""
 
 import statistics
 from collections.abc import Iterable, Iterator
@@ -19,7 +19,7 @@ Placed = tuple[int, "AudioFrame"]  # A frame, and the number of its first sample
 
 
 class Timeline(NamedTuple):
-    """Turns timestamps into sample numbers. Its lengths and times count samples.
+    """A map from one track's timestamps to sample numbers. Its lengths and times count samples.
 
     Attributes:
         tick: The unit of timestamps.

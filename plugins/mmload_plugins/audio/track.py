@@ -27,7 +27,10 @@ _FEWEST_BYTES_A_SECOND = 16
 
 
 class _Reader(NamedTuple):
-    """Reads the `stream` of that number. Windows from sample `seeks_from` on are sought."""
+    """A reader of windows of the track numbered `stream`, through FFmpeg.
+
+    It seeks to windows that begin at sample `seeks_from` or later.
+    """
 
     stream: int
     channels: int

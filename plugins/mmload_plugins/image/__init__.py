@@ -1,4 +1,4 @@
-"""Images: fast paths for JPEG and PNG, and Pillow for the rest and for what those pass on."""
+"""The image decoders: fast paths for JPEG and PNG, and Pillow for all that those pass on."""
 
 import mmload
 from mmload_plugins.image import jpeg, pillow, png

@@ -1,4 +1,4 @@
-"""Every image format, through Pillow. An animation gives its first frame."""
+"""The decoder of every image format, through Pillow. An animation gives its first frame."""
 
 import contextlib
 import io
@@ -40,7 +40,11 @@ _UNDOING = {2: 2, 3: 3, 4: 4, 5: 5, 6: 8, 7: 7, 8: 6}  # The inverse of each ori
 
 @contextlib.contextmanager
 def _naming_pillows_limit() -> Iterator[None]:
-    """Some readers apply it all the same. It is the whole process's, so it is not ours to lift."""
+    """Turn Pillow's error for too many pixels into one that says what to do.
+
+    Some readers apply that limit even without `Image.open`. It is the whole process's, so it is not
+    ours to lift.
+    """
     try:
         yield
     except Image.DecompressionBombError as error:
@@ -139,7 +143,10 @@ def _decode_strictly(image: Image.Image, tile: Any, data: bytes) -> bytes:
 
 
 class _WholeFile(io.BytesIO):
-    """Refuses to run dry while pixels load, where any library may have told Pillow to carry on."""
+    """A file that raises if Pillow reads past its end while loading pixels.
+
+    Any library may have set `LOAD_TRUNCATED_IMAGES`, and Pillow would then carry on.
+    """
 
     expects_more = False
 

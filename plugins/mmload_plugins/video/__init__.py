@@ -1,4 +1,4 @@
-"""Video, through PyAV. The modules that import it are loaded when the first file is probed."""
+"""The video decoder, on PyAV. The modules that import PyAV load when the first file is probed."""
 
 from collections.abc import Iterable
 from typing import Any

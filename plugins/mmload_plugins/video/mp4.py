@@ -1,4 +1,4 @@
-"""Lists an MP4's packets from its index, which is far quicker than reading each of them."""
+"""A list of an MP4's packets from its index, which is far quicker than reading each of them."""
 
 from collections.abc import Iterator
 

@@ -12,7 +12,7 @@ Pixels = npt.NDArray[np.generic]
 
 
 class Orientation(NamedTuple):
-    """How stored pixels become upright: swap the axes or not, then step along each by 1 or -1."""
+    """The turn that makes pixels upright: swap the axes or not, then step along each by 1 or -1."""
 
     swaps: bool = False
     down: int = 1

@@ -1,4 +1,4 @@
-"""Learns a video's size and the times of its frames."""
+"""The video probe, which finds a video's size and the times of its frames."""
 
 import contextlib
 import itertools
@@ -17,7 +17,9 @@ from mmload_plugins.video.track import Packet, check_intact, decoded, packets_of
 
 
 class State(NamedTuple):
-    """What `decode` needs. Without a `schedule`, it counts frames from `first_packet` on.
+    """What the probe found that `decode` needs.
+
+    Without a `schedule`, `decode` counts frames from `first_packet` on.
 
     `seek_times` has each packet's display time, if the packets are those of FFmpeg's index.
     """
@@ -29,7 +31,9 @@ class State(NamedTuple):
     schedule: schedule.Schedule | None
 
 
-class _Picture(NamedTuple):
+class _FrameShape(NamedTuple):
+    """The stored size and the orientation of a video's first frame."""
+
     height: int
     width: int
     orientation: Orientation
@@ -75,7 +79,7 @@ def probe(data: bytes) -> mmload.MediaInfo | None:
 
 def _first_picture(
     track: av.VideoStream, packets: Iterator[Packet], read: list[Packet]
-) -> _Picture:
+) -> _FrameShape:
     """Decode one frame, since PyAV shows the display matrix nowhere else. Packets go to `read`."""
 
     def reading() -> Iterator[Packet]:
@@ -88,7 +92,7 @@ def _first_picture(
     attempts = ([key], itertools.chain([key], reading())) if key else (read,)
     for attempt in attempts:
         for frame in decoded(track, attempt):
-            return _Picture(frame.height, frame.width, orientation_of(frame))
+            return _FrameShape(frame.height, frame.width, orientation_of(frame))
     raise ValueError("its video track has no frame that decodes")
 
 

@@ -1,4 +1,4 @@
-"""Decodes the frames that were asked for, and as few others as it can."""
+"""The video reader, which decodes the frames that were asked for, and as few others as it can."""
 
 import contextlib
 import itertools
@@ -46,7 +46,10 @@ def _pictures(data: bytes, info: mmload.MediaInfo, wanted: Sequence[int]) -> Ite
 
 
 def _frames(data: bytes, state: State, wanted: Sequence[int]) -> Frames:
-    """Take the short way while it works. Only the long way can tell that the file is at fault."""
+    """Yield the wanted frames by seeking and, if that fails, by decoding from the start.
+
+    Only decoding from the start can tell that the file is at fault.
+    """
     done = 0
     if state.schedule:
         with (

@@ -1,4 +1,4 @@
-"""Which packet holds which frame, and when it is shown.
+"""A video's schedule: which packet holds which frame, and when it is shown.
 
 Headers often misstate the number of frames, so it comes from the packets. Where those may not be
 one frame each, in the order of their timestamps, only decoding all of them can tell.
@@ -42,7 +42,7 @@ class Packets(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """What it takes to decode some frames without the others.
+    """A map from frames to packets, with which some frames can be decoded without the others.
 
     Attributes:
         packets: The number of each frame's packet.
