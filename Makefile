@@ -13,7 +13,7 @@ demo: $(VENV)/.built
 test: $(VENV)/.dev-installed $(VENV)/.built
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-lint: $(VENV)/.dev-installed
+lint: $(VENV)/.dev-installed $(VENV)/.built
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -40,15 +40,16 @@ peers: $(VENV)/.built
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet "pip>=25.1"
-	$(BIN)/pip install --editable ".[audio,video]"
-	touch $@ $(VENV)/.built
+	MMLOAD_NATIVE=0 $(BIN)/pip install --editable ".[audio,video]"
+	touch $@
 
 $(VENV)/.dev-installed: $(VENV)/.installed
-	$(BIN)/pip install --quiet --editable ".[all]" --group dev
-	touch $@ $(VENV)/.built
+	MMLOAD_NATIVE=0 $(BIN)/pip install --quiet --editable ".[all]" --group dev
+	rm -f $(VENV)/.built
+	touch $@
 
-# Each install builds the native core. This builds it again after an edit.
-$(VENV)/.built: $(NATIVE) | $(VENV)/.installed
+# The installs above leave the native core out, so that it is built once, and again after an edit.
+$(VENV)/.built: $(NATIVE) $(VENV)/.installed
 	$(BIN)/pip install --quiet --no-deps --editable .
 	touch $@
 

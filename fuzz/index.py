@@ -4,7 +4,8 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from mmload.dataset.shard_index import ShardIndex
+import mmload
+from mmload.dataset.shard_index import ShardIndex, records_of
 
 
 def seeds() -> Iterator[bytes]:
@@ -21,4 +22,4 @@ def check(data: bytes) -> None:
         index.fingerprint("a.tar")
         for sample in range(len(index)):
             assert isinstance(index.keys[sample], str)
-            assert [*index.parts(sample)]
+            assert records_of([(mmload.Entry("shard"), index, sample)])[0].parts

@@ -1,6 +1,7 @@
 """Makes the videos that tests load."""
 
 import io
+import os
 
 import av
 import numpy as np
@@ -20,7 +21,10 @@ def numbers_in(clip):
 def video(frames=30, format="mp4", codec="libx264", *, seekable=True, **settings):
     """Return a file's bytes, from pixels, PyAV's frames or a number of `numbered` frames."""
     frames = numbered(frames) if isinstance(frames, int) else frames
-    return filmed(frames, format, codec, file=None if seekable else _Pipe(), **settings)
+    file = filmed(frames, format, codec, file=None if seekable else _Pipe(), **settings)
+    if codec == "libsvtav1":  # As root it makes this thread real-time, which starves other tests.
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+    return file
 
 
 def packet_spans(data):

@@ -6,7 +6,7 @@
 int main(int count, char** arguments) {
   std::vector<std::uint8_t> memory;
   for (const char* path : std::span(arguments, count).subspan(1)) {
-    const mmload::Bytes file = mmload::read_range({path, 0, {}, {}}, 1 << 24, memory);
+    const mmload::Bytes file = mmload::FileReader().read({path, 0, {}, {}}, 1 << 24, memory);
     std::cout << mmload::exercise(file) << ' ' << path << '\n';
   }
 }

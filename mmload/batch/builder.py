@@ -1,164 +1,289 @@
-"""The stages that make a batch of a draft: read, decode and collate. They may run in a helper."""
+"""The `BatchBuilder`: the only code that makes a batch."""
 
 import itertools
-from collections.abc import Iterable, Iterator
-from typing import Protocol
+import threading
+from typing import Any
 
-from mmload.batch.job import Chunk, Delivery, Draft, PartialBatch, Row
+import torch
+
+from mmload.batch.job import Job, Kept, Result, StandIns
 from mmload.batch.spec import BatchSpec
 from mmload.device.buffers import Buffers
-from mmload.errors import Error, giving_up
-from mmload.executors.counts import Threads
-from mmload.loader import collating, rows
-from mmload.order.plan import Pick
+from mmload.device.nested import map_leaves
+from mmload.errors import Error, SampleError, giving_up, listed
+from mmload.fields.reader import Chunk
+from mmload.fields.tensors import NDArray, as_tensor, stack
+from mmload.order.seeds import derive
 from mmload.pipeline.meters import set_current_keys
-from mmload.pipeline.queue import NOTHING
-from mmload.pipeline.stages import FlatMap, Map, Stage
 from mmload.storage.location import Location
-from mmload.storage.storage import Fetched, Storage
+from mmload.storage.storage import Storage
 
-_LARGEST_CHUNK = 32
-
-
-class Supplier(Protocol):
-    """What an assembly needs of the run's `Supply`."""
-
-    @property
-    def is_cancelled(self) -> bool: ...
-
-    def stand_ins(self, pick: Pick) -> Iterator[tuple[Row, Fetched]]: ...
-
-    def offer(self, decoded: Iterable[Row], fetched: Fetched) -> None: ...
+# A loop over samples probes a whole chunk before it decodes any of it, which takes memory.
+_LARGEST_CHUNK, _LARGEST_NATIVE_CHUNK = 32, 128
+_SMALLEST_NATIVE_CHUNK = 4  # The native core decodes that many files at once.
 
 
-class Assembly:
-    """The work of one run. Any thread may call a stage, each with its own chunk or batch."""
+class PartialBatch:
+    """A batch in the making. Threads fill different rows of it, and one thread then collates it.
 
-    def __init__(
-        self, recipe: BatchSpec, supplier: Supplier, storage: Storage, buffers: Buffers
-    ) -> None:
-        self._recipe = recipe
-        self._supplier = supplier
+    Attributes:
+        values: Each field's, by row.
+        samples: Each row as the user's `transform` returned it, if user code sees whole samples.
+        stacks: The arrays that fields with a fixed layout write straight into.
+        errors: The rows that have no sample.
+        failures: The valid rows that failed, also if a stand-in has taken their place.
+    """
+
+    def __init__(self, job: Job, stand_ins: StandIns) -> None:
+        self.job = job
+        self.stand_ins = stand_ins
+        self.keys = job.keys.copy()
+        self.values = {name: column.values.copy() for name, column in job.columns.items()}
+        self.samples: list[Any] = [None] * job.size
+        self.stacks: dict[str, NDArray] | None = None
+        self.errors: dict[int, SampleError] = {}
+        self.failures: dict[int, SampleError] = {}
+        self.kept = Kept({}, {}) if job.cache_room else None
+        self.cache_room = job.cache_room
+        self.loop_seconds = 0.0
+        self.lock = threading.Lock()
+
+
+class BatchBuilder:
+    """Makes a `Result` of a `Job`, in three steps: read, decode and collate.
+
+    `build` takes them all on the calling thread. An executor may instead read and decode a job's
+    chunks on many threads. The result is the same however the job is cut, and wherever it runs.
+
+    Attributes:
+        collates_quickly: Whether collating is little work, and runs none of the user's code.
+    """
+
+    def __init__(self, spec: BatchSpec, storage: Storage, buffers: Buffers | None) -> None:
+        """Without `buffers`, each value stays on its own until it is collated."""
+        self._spec = spec
         self._storage = storage
         self._buffers = buffers
-        self._layouts = recipe.layouts()
-        self._jpeg_chunks = recipe.jpeg_chunks()
+        self._layouts = spec.layouts() if buffers else {}
+        self._readers = {
+            name: field._reader(name, spec.registry) for name, field in spec.all_fields.items()
+        }
+        self._is_cancelled = False
+        self.collates_quickly = spec.loads_columns and not spec.batch_transform
 
-    def stages(self, threads: Threads, *, ahead: int) -> list[Stage]:
-        """Return the stages from drafts to deliveries, `ahead` of which may be kept ready."""
+    def build(self, job: Job, stand_ins: StandIns) -> Result:
+        batch = PartialBatch(job, stand_ins)
+        for chunk in self.chunks(batch, threads=1):
+            self.decode(batch, chunk)
+        return self.collate(batch)
 
-        async def share(draft: Draft) -> list[Chunk]:
-            return self._chunks(draft, threads.decoding_now)
+    def cancel(self) -> None:
+        """Make every thread raise at its next sample."""
+        self._is_cancelled = True
 
+    def chunks(self, batch: PartialBatch, threads: int) -> list[Chunk]:
+        """Cut a batch up for so many threads."""
+        count = batch.job.size
+        size = -(-count // threads)
+        if self._spec.loads_columns:
+            size = min(max(size, _SMALLEST_NATIVE_CHUNK), _LARGEST_NATIVE_CHUNK)
+        else:
+            size = min(-(-size // 4) if batch.job.is_last and threads > 1 else size, _LARGEST_CHUNK)
         return [
-            FlatMap(name="share", function=share, buffer=0, is_measured=False),
-            Map(
-                name="read",
-                function=self._read,
-                concurrency=threads.reading,
-                tuner=threads.read_tuner,
-                buffer=threads.reading,
-            ),
-            Map(
-                name="decode",
-                function=self._decode,
-                concurrency=threads.decoding,
-                tuner=threads.decode_tuner,
-                buffer=threads.decoding,
-            ),
-            Map(name="gather", function=_with_last_chunk, buffer=0, is_measured=False),
-            Map(name="collate", function=self._collate, buffer=ahead - 1),
+            self._chunk(batch.job, range(count)[at : at + size]) for at in range(0, count, size)
         ]
 
-    def make_each(self, drafts: Iterable[Draft]) -> Iterator[Delivery]:
-        """Do what the stages do, on the calling thread."""
-        for draft in drafts:
-            yield self._make(draft)
-
-    def _make(self, draft: Draft) -> Delivery:
-        chunks = [self._decode(self._read(chunk)) for chunk in self._chunks(draft, 1)]
-        return self._collate(chunks[0].partial)
-
-    def _chunks(self, draft: Draft, threads: int) -> list[Chunk]:
-        draft = draft.taken()
-        partial = PartialBatch(draft, self._layouts, self._buffers)
-        numbers = range(len(partial.rows))
-        # No batch follows an epoch's last to keep the threads busy, so they share it more finely.
-        shares = threads * (4 if draft.step.after.step == 0 else 1)
-        size = min(-(-len(numbers) // shares), _LARGEST_CHUNK)
-        chunks = []
-        for start in numbers[::size]:
-            wanted = self._for_python(partial.rows[start : start + size])
-            fetched = {each: draft.fetched[each] for each in wanted if each in draft.fetched}
-            unread = [each for each in wanted if each not in fetched] if fetched else wanted
-            chunks.append(Chunk(partial, numbers[start : start + size], fetched, unread))
-        return chunks
-
-    def _for_python(self, some: list[Row]) -> list[Location]:
-        """Return the rows' locations, but for those that the native core reads itself."""
-        return [
-            part.content
-            for row in some
-            for name, parts in row.parts.items()
-            for part in parts or ()
-            if isinstance(part.content, Location)
-            and not (name in self._jpeg_chunks and self._jpeg_chunks[name].reads(part))
-        ]
-
-    def _read(self, chunk: Chunk) -> Chunk:
-        chunk.fetched |= self._storage.fetch_local(chunk.unread)
+    def read(self, chunk: Chunk) -> Chunk:
+        """Read a chunk's local bytes. Loading does that itself if this has not been called."""
+        if chunk.unread:
+            self._check_open()
+            chunk.fetched |= self._storage.fetch_local(chunk.unread)
+            chunk.unread = []
         return chunk
 
-    def _decode(self, chunk: Chunk) -> Chunk:
-        partial = chunk.partial
-        own = {number: partial.rows[number] for number in chunk.numbers}
-        rows.decode(
-            self._recipe, own, chunk.fetched, partial.stacks(), self._storage, self._turn_to
+    def decode(self, batch: PartialBatch, chunk: Chunk) -> Chunk:
+        """Load a chunk's rows, and deal with those that fail as `on_error` says."""
+        self.load(batch, chunk)
+        if chunk.errors and self._spec.on_error == "raise":
+            raise _take_first(chunk.errors, batch.job.errors)
+        if batch.kept:
+            self._keep(batch, batch.kept, chunk)
+        for row, error in sorted(chunk.errors.items()):
+            batch.errors[row] = error
+            if batch.job.valid[row]:
+                batch.failures[row] = error
+            if self._spec.keeps_rows:
+                self._replace(batch, row)
+        chunk.fetched, chunk.kept = {}, {}
+        return chunk
+
+    def load(self, batch: PartialBatch, chunk: Chunk) -> None:
+        """Give each of a chunk's rows its values or its error.
+
+        The work goes field by field, so that the same code runs many times in a row.
+        """
+        self._check_open()
+        self.read(chunk)
+        spec, stacks = self._spec, self._stacks(batch)
+        for name, reader in self._readers.items():
+            parts, values = chunk.parts[name], batch.values[name]
+            if chunk.errors:
+                parts = {row: own for row, own in parts.items() if row not in chunk.errors}
+            reader.load(chunk, parts, values, stacks.get(name))
+            if name not in spec.fields:
+                for row in chunk.rows:
+                    chunk.notes[row].inputs[name] = values[row]
+        if spec.transform or spec.collate:
+            chunk.for_each(chunk.rows, None, lambda row: self._transform(batch, row))
+        if spec.on_error != "raise":
+            for error in chunk.errors.values():
+                _drop_tracebacks(error)
+        with batch.lock:
+            batch.loop_seconds += chunk.loop_seconds
+
+    def collate(self, batch: PartialBatch) -> Result:
+        """Make the batch out of the rows that have a sample."""
+        job, spec = batch.job, self._spec
+        if len(batch.errors) == job.size:  # The step is taken all the same.
+            self._replace(batch, 0)
+        rows = [row for row in range(job.size) if row not in batch.errors]
+        keys = [batch.keys[row] for row in rows]
+        set_current_keys(*keys)
+        try:
+            if spec.collate:
+                made = spec.collate([batch.samples[row] for row in rows], derive(job.seed, 0))
+            else:
+                made = self._columns(batch, rows)
+            if spec.batch_transform:
+                made = spec.batch_transform(made, job.seed)
+            if spec.output == "numpy":
+                made = map_leaves(_as_array, made)
+        except Exception as error:
+            error.add_note(f"While batching samples {listed(keys)}.")
+            raise
+        failures = [error for _, error in sorted(batch.failures.items())]
+        size = job.valid.tolist().count(True)
+        has_stand_ins = len(rows) > size - len(failures)
+        return Result(made, size, failures, has_stand_ins, batch.kept, batch.loop_seconds)
+
+    def _chunk(self, job: Job, rows: range) -> Chunk:
+        parts = {
+            name: {row: column.parts[row] for row in rows if row in column.parts}
+            for name, column in job.columns.items()
+        }
+        wanted = [at for name, own in parts.items() for at in self._readers[name].locations(own)]
+        fetched = {at: job.fetched[at] for at in wanted if at in job.fetched} if job.fetched else {}
+        return Chunk(
+            rows=rows,
+            keys=job.keys,
+            places=job.places,
+            seeds=job.seeds,
+            valid=job.valid,
+            parts=parts,
+            unread=[at for at in wanted if at not in fetched] if fetched else wanted,
+            fetched=fetched,
+            storage=self._storage,
+            check_open=self._check_open,
+            errors={row: error for row, error in job.errors.copy().items() if row in rows},
         )
-        self._supplier.offer(own.values(), chunk.fetched)
-        for number, row in own.items():
-            if row.error:
-                if self._recipe.on_error == "raise":
-                    raise rows.first_error(own.values())
-                if row.pick.valid:
-                    partial.failures[number] = row.error
-                if self._recipe.keeps_rows:
-                    self._stand_in(partial, number)
-        chunk.fetched = {}
-        return chunk
 
-    def _collate(self, partial: PartialBatch) -> Delivery:
-        failures = [error for _, error in sorted(partial.failures.items())]
-        good = sum(row.pick.valid and not row.error for row in partial.rows)
-        if all(row.error for row in partial.rows):  # The step is taken all the same.
-            self._stand_in(partial, 0)
-        kept = [number for number, row in enumerate(partial.rows) if not row.error]
-        set_current_keys(*(partial.rows[number].key for number in kept))
-        batch = collating.collate(self._recipe, partial, kept)
-        return Delivery(batch, partial.step, good + len(failures), failures, len(kept) > good)
+    def _stacks(self, batch: PartialBatch) -> dict[str, NDArray]:
+        """Return a batch's stacks. The first thread that asks allocates them."""
+        with batch.lock:
+            if batch.stacks is None:
+                batch.stacks = {
+                    name: layout.view(
+                        self._buffers.empty((batch.job.size, *layout.shape), layout.dtype)
+                    )
+                    for name, layout in self._layouts.items()
+                    if self._buffers
+                }
+            return batch.stacks
 
-    def _stand_in(self, partial: PartialBatch, number: int) -> None:
+    def _transform(self, batch: PartialBatch, row: int) -> None:
+        spec = self._spec
+        sample: Any = map_leaves(as_tensor, {name: batch.values[name][row] for name in spec.fields})
+        for name in spec.fields:  # The transform may make them much smaller.
+            batch.values[name][row] = None
+        if spec.transform:
+            sample = spec.transform(sample, batch.job.seeds.item(row))
+            if not (spec.collate or isinstance(sample, dict)):
+                raise TypeError(
+                    f"transform= must return the sample as a dict, not {type(sample).__name__}."
+                )
+        batch.samples[row] = sample
+
+    def _keep(self, batch: PartialBatch, kept: Kept, chunk: Chunk) -> None:
+        """Keep each part for the memory cache: decoded if there is room, or else as its file."""
+        parts = [p for by_row in chunk.parts.values() for own in by_row.values() for p in own or ()]
+        with batch.lock:
+            for part in parts:
+                slot, at = part.keep_as, part.content
+                decoded = None if slot is None else chunk.kept.get(slot)
+                if slot is not None and decoded and decoded.nbytes <= batch.cache_room:
+                    kept.decoded[slot] = decoded
+                    batch.cache_room -= decoded.nbytes
+                elif type(at) is Location and type(data := chunk.fetched.get(at)) is bytes:
+                    kept.files[at] = data
+
+    def _replace(self, batch: PartialBatch, row: int) -> None:
         """Fill a failed row with another sample. Those that fail here count in their own rows."""
-        failed = partial.rows[number]
-        candidates = self._supplier.stand_ins(failed.pick)
-        for row, fetched in itertools.islice(candidates, self._recipe.stand_in_attempts):
-            self._turn_to(row)
-            rows.decode(
-                self._recipe, {number: row}, fetched, partial.stacks(), self._storage, self._turn_to
-            )
-            self._supplier.offer([row], fetched)
-            if not row.error:
-                partial.rows[number] = row
+        candidates = iter(lambda: batch.stand_ins(row), None)
+        for job in itertools.islice(candidates, self._spec.stand_in_attempts):
+            candidate, chunk = PartialBatch(job, batch.stand_ins), self._chunk(job, range(1))
+            candidate.stacks = {n: rows[row : row + 1] for n, rows in self._stacks(batch).items()}
+            self.load(candidate, chunk)
+            if not chunk.errors:
+                batch.keys[row], batch.samples[row] = job.keys[0], candidate.samples[0]
+                for name, values in batch.values.items():
+                    values[row] = candidate.values[name][0]
+                del batch.errors[row]
                 return
-        assert failed.error
-        raise giving_up(failed.error, "No good sample was found to take its place.")
+        raise giving_up(batch.errors[row], "No good sample was found to take its place.")
 
-    def _turn_to(self, row: Row) -> None:
-        if self._supplier.is_cancelled or self._storage.scheduler.closed:
+    def _columns(self, batch: PartialBatch, rows: list[int]) -> dict[str, Any]:
+        spec, stacks = self._spec, self._stacks(batch)
+        if spec.transform:
+            samples = [batch.samples[row] for row in rows]
+            names = dict.fromkeys(name for sample in samples for name in sample)
+            values = {name: [sample.get(name) for sample in samples] for name in names}
+        elif batch.errors:
+            values = {name: [batch.values[name][row] for row in rows] for name in spec.fields}
+            stacks = {name: stacked[rows] for name, stacked in stacks.items()}
+        else:
+            values = {name: batch.values[name] for name in spec.fields}
+        columns: dict[str, Any] = {}
+        for name, own in values.items():
+            if field := spec.fields.get(name):
+                columns |= field._columns(name, own, stacks.get(name))
+            else:  # The loader's transform added it.
+                columns[name] = stack(own)
+        return columns
+
+    def _check_open(self) -> None:
+        if self._is_cancelled or self._storage.scheduler.closed:
             raise Error("The loader is closed.")
-        set_current_keys(row.key)
 
 
-async def _with_last_chunk(chunk: Chunk) -> object:
-    """Pass a batch on with its last chunk. Chunks keep their order, so the others are done."""
-    return chunk.partial if chunk.is_last else NOTHING
+def _take_first(errors: dict[int, SampleError], of_job: dict[int, SampleError]) -> SampleError:
+    """Take a chunk's errors away from it and from its job, and return the first, to be raised.
+
+    Its traceback holds both, and then the loader, which a cycle would keep from closing.
+    """
+    first = errors[min(errors)]
+    for row in errors:
+        of_job.pop(row, None)
+    errors.clear()
+    return first
+
+
+def _drop_tracebacks(error: BaseException | None) -> None:
+    """Their frames refer back to the job, so its memory would wait for a full collection."""
+    if error is not None and error.__traceback__:
+        error.__traceback__ = None
+        _drop_tracebacks(error.__cause__)
+        _drop_tracebacks(error.__context__)
+
+
+def _as_array(value: Any) -> Any:
+    return value.numpy(force=True) if isinstance(value, torch.Tensor) else value

@@ -1,154 +1,94 @@
-"""The units that move through the loader's stages."""
+"""`Job` and `Result`: the plain data that goes into the builder and comes out. Both pickle."""
 
 import dataclasses
-import threading
-from collections.abc import Hashable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from mmload.device.buffers import Buffers
+import numpy as np
+import numpy.typing as npt
+
 from mmload.errors import SampleError
-from mmload.fields.decoded import Decoded
-from mmload.fields.selection import Part
-from mmload.fields.tensors import Layout, NDArray
-from mmload.order.plan import Pick, Step
+from mmload.fields.context import Decoded
+from mmload.fields.reader import PartsByRow, locations_in
+from mmload.order.seeds import Seeds
 from mmload.storage.location import Location
-from mmload.storage.read_ahead import PendingReads
-from mmload.storage.storage import Fetched, size_of
+from mmload.storage.storage import Fetched
 
 
-@dataclasses.dataclass(slots=True)
-class Row:
-    """One sample on its way into a batch. It ends with either all its `values` or an `error`.
+class Column(NamedTuple):
+    """One field's share of a job.
 
-    A field whose value is known at once has no entry in `parts`.
+    Attributes:
+        values: For each row, its value if that took no loading, and otherwise `None`.
+        parts: What the other rows have to load.
     """
 
-    pick: Pick
-    key: str = ""
-    place: str | None = None
-    parts: dict[str, list[Part] | None] = dataclasses.field(default_factory=dict)
-    values: Any = None
-    notes: dict[str, Any] = dataclasses.field(default_factory=dict)
-    kept: dict[Hashable, Decoded] = dataclasses.field(default_factory=dict)  # For the cache.
-    error: SampleError | None = None
+    values: list[Any]
+    parts: PartsByRow
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle as one call, which is several times as quick as a slotted class's default."""
-        return Row, (
-            self.pick,
-            self.key,
-            self.place,
-            self.parts,
-            self.values,
-            {},
-            self.kept,
-            self.error,
-        )
+
+@dataclasses.dataclass(slots=True, kw_only=True)
+class Job:
+    """A batch before it is loaded, as a table with a row for each sample.
+
+    Attributes:
+        places: The shard or manifest of each row, for messages.
+        seeds: Each row's, from which its augmentation follows.
+        valid: False where a row is a stand-in.
+        seed: The batch's own, for `collate` and `batch_transform`.
+        errors: The rows that have failed already. They have no parts.
+        fetched: The remote bytes that the parts need.
+        cache_room: How many decoded bytes the result may bring to the memory cache, or 0 for none.
+        is_last: Whether it ends an epoch, so that no job follows to keep the threads busy.
+    """
+
+    keys: list[str]
+    places: list[str | None]
+    seeds: Seeds
+    valid: npt.NDArray[np.bool_]
+    seed: int
+    columns: dict[str, Column]
+    errors: dict[int, SampleError]
+    fetched: Fetched = dataclasses.field(default_factory=dict)
+    cache_room: int = 0
+    is_last: bool = False
+
+    @property
+    def size(self) -> int:
+        return len(self.keys)
 
     def locations(self) -> list[Location]:
-        return locations_of([self])
+        return [each for column in self.columns.values() for each in locations_in(column.parts)]
 
 
-@dataclasses.dataclass(slots=True)
-class Draft:
-    """The located rows of one batch.
-
-    Attributes:
-        claim: The remote bytes that are on their way, until they are `fetched`.
-        nbytes: The encoded bytes that it holds, which the queues are bounded by.
-    """
-
-    step: Step
-    rows: list[Row]
-    claim: PendingReads | None = None
-    fetched: Fetched = dataclasses.field(default_factory=dict)
-    nbytes: int = 0
-
-    def hold(self, fetched: Fetched) -> None:
-        self.fetched, self.claim = fetched, None
-        self.nbytes += size_of(fetched)
-
-    def taken(self) -> "Draft":
-        """Move the contents into a new draft. This one lives on until its whole window is done."""
-        draft = dataclasses.replace(self)
-        self.rows, self.fetched = [], {}
-        return draft
+#: Gives the next candidate to take a failed row's place, as a job of one row, or else `None`.
+StandIns = Callable[[int], Job | None]
 
 
-class PartialBatch:
-    """A batch in the making. Threads fill different rows of it, and one thread then collates it."""
+class Kept(NamedTuple):
+    """What a job has loaded for the memory cache: decoded parts, and the files of the others."""
 
-    def __init__(self, draft: Draft, layouts: dict[str, Layout], buffers: Buffers) -> None:
-        self.step = draft.step
-        self.rows = draft.rows
-        self.failures: dict[int, SampleError] = {}  # By row. It outlasts a row's replacement.
-        self._layouts = layouts
-        self._buffers = buffers
-        self._stacks: dict[str, NDArray] | None = None
-        self._lock = threading.Lock()
-
-    def stacks(self) -> dict[str, NDArray]:
-        """Return the arrays that rows are written into. The first call allocates them."""
-        with self._lock:
-            if self._stacks is None:
-                self._stacks = {
-                    name: layout.view(
-                        self._buffers.empty((len(self.rows), *layout.shape), layout.dtype)
-                    )
-                    for name, layout in self._layouts.items()
-                }
-            return self._stacks
+    decoded: dict[int, Decoded]
+    files: dict[Location, bytes]
 
 
-@dataclasses.dataclass(slots=True)
-class Chunk:
-    """Some rows of a batch: one thread's job. A job for each sample would cost a quarter more.
+class Result(NamedTuple):
+    """A finished batch, and what there is to count and to keep of it.
 
     Attributes:
-        unread: What it needs from disks.
+        size: The samples that count: those in the batch and the `failures`, but no stand-ins.
+        loop_seconds: The time that it spent in Python's loops over single samples.
     """
-
-    partial: PartialBatch
-    numbers: range
-    fetched: Fetched
-    unread: list[Location]
-
-    @property
-    def is_last(self) -> bool:
-        return self.numbers.stop == len(self.partial.rows)
-
-    @property
-    def nbytes(self) -> int:
-        return size_of(self.fetched)
-
-
-class Delivery(NamedTuple):
-    """A finished batch, and what is to be counted when it is handed over."""
 
     batch: Any
-    step: Step
-    samples: int
+    size: int
     failures: list[SampleError]
     has_stand_ins: bool
+    kept: Kept | None
+    loop_seconds: float
 
 
-def contents_of(rows: list[Row]) -> list[Any]:
-    return [part.content for row in rows for parts in row.parts.values() for part in parts or ()]
-
-
-def locations_of(rows: list[Row]) -> list[Location]:
-    return [content for content in contents_of(rows) if isinstance(content, Location)]
-
-
-def samples_in(work: Any) -> int:
-    """Count the samples in what a stage gives, so that the rates of all stages compare."""
-    match work:
-        case Chunk():
-            return len(work.numbers)
-        case Delivery():
-            return work.samples
-        case Draft():
-            return len(work.rows)
-        case Step():
-            return len(work.picks)
-    return sum(map(samples_in, work))
+def count_samples(work: Any) -> int:
+    """Count the samples in what any stage gives, so that the rates of all stages compare."""
+    items = work if isinstance(work, list) else [work]
+    return sum([getattr(item, "size", 0) for item in items])  # A failure has none.

@@ -1,64 +1,105 @@
-"""Takes rows from a pick to the parts that each field is to read."""
+"""The `Locator`, which finds the parts that each field is to read, and so makes a job."""
 
-from collections.abc import Callable, Hashable, Mapping
-from typing import Any
+import functools
+from collections.abc import Hashable, Sequence
 
-from mmload.batch.job import Row
+import numpy as np
+import numpy.typing as npt
+
+from mmload.batch.job import Column, Job
 from mmload.batch.spec import BatchSpec
 from mmload.dataset.table import FolderLabel, Record
 from mmload.errors import SampleError
-from mmload.fields.selection import Choice, Part
-from mmload.loader import rows
-from mmload.order.plan import Pick
+from mmload.fields.reader import PartsByRow, placed
+from mmload.fields.selection import Choice, Part, Selector
+from mmload.order.seeds import Seeds
 from mmload.storage.location import Location
 
 _NO_PART = [Part("", None)]
-_FILE_KINDS = {Location, FolderLabel}
+_FILE_KINDS = {Location, FolderLabel, bytes}
 _MOST_REMEMBERED = 1024
+_new_part = functools.partial(tuple.__new__, Part)  # Unlike `Part(...)`, it runs no Python.
 
 
 class Locator:
-    """Runs for every sample and holds the GIL, so it takes two short cuts. Any thread may call.
+    """Turns records into jobs, a column at a time. Any thread may call it.
 
-    A cell that is its field's value already gets no part. And among files, a field's choice follows
-    from their names alone, so it is made once for each set of names.
+    It holds the GIL for every sample, so it takes two short cuts. A cell that is its field's value
+    already gets no part. And among files, a field's choice follows from their names alone, so it is
+    made once for each set of names.
     """
 
-    def __init__(self, recipe: BatchSpec, record_of: Callable[[int], Record]) -> None:
-        self._recipe = recipe
-        self._record_of = record_of
-        self._readers = [
-            (name, field, field._plain_column(name) if name in recipe.fields else None)
-            for name, field in recipe.readers.items()
-        ]
-        self._choices: dict[Hashable, Choice] = {}
+    def __init__(self, spec: BatchSpec) -> None:
+        self._spec = spec
+        self._choices: dict[str, dict[Hashable, tuple[Choice, str | None]]] = {
+            name: {} for name in spec.all_fields
+        }
 
-    def row(self, pick: Pick) -> Row:
-        recipe, name = self._recipe, None
-        row = Row(pick, values=dict.fromkeys(recipe.fields))
-        try:
-            record = self._record_of(pick.sample)
-            row.key, row.place, cells = record.key, record.place, record.parts
-            for name, field, column in self._readers:
-                if column and (value := field._as_it_is(cells.get(column))) is not None:
-                    row.values[name] = value
-                elif selector := field._selector:
-                    files = _file_names(cells)
-                    if (choice := self._choices.get((name, files))) is None:
-                        choice = selector.choose(name, record, recipe.registry)
-                        if files and len(self._choices) < _MOST_REMEMBERED:
-                            self._choices[name, files] = choice
-                    row.parts[name] = selector.parts(choice, record, recipe.registry.limits)
+    def job(
+        self, records: Sequence[Record], seeds: Seeds, valid: npt.NDArray[np.bool_], seed: int = 0
+    ) -> Job:
+        errors = {row: record.error for row, record in enumerate(records) if record.error}
+        columns = {}
+        for name, field in self._spec.all_fields.items():
+            values = (
+                field._known_values(name, records, valid) if name in self._spec.fields else None
+            )
+            values = values or [None] * len(records)
+            rows = [row for row, value in enumerate(values) if value is None and row not in errors]
+            parts: PartsByRow = dict.fromkeys(rows, _NO_PART)
+            if rows and field._selector:
+                parts = self._select(name, field._selector, records, rows, errors)
+            columns[name] = Column(values, parts)
+        for row in errors:
+            for column in columns.values():
+                column.parts.pop(row, None)
+        return Job(
+            keys=[record.key for record in records],
+            places=[record.place for record in records],
+            seeds=seeds,
+            valid=valid,
+            seed=seed,
+            columns=columns,
+            errors=errors,
+        )
+
+    def _select(
+        self,
+        name: str,
+        selector: Selector,
+        records: Sequence[Record],
+        rows: list[int],
+        errors: dict[int, SampleError],
+    ) -> PartsByRow:
+        """Return each row's parts for a field, or add its error to `errors`."""
+        registry, choices = self._spec.registry, self._choices[name]
+        parts: PartsByRow = {}
+        for row in rows:
+            record = records[row]
+            cells = record.parts
+            kinds = (*cells, *map(type, cells.values())) if type(cells) is dict else None
+            try:
+                choice, only = choices.get(kinds) or self._choose(name, selector, record, kinds)
+                cell = cells[only] if only else None
+                own = record.access and record.access.limits
+                most = (own or registry.limits).file_size
+                if type(cell) is Location and (cell.stop or 0) - cell.start <= most:
+                    parts[row] = [_new_part((only, cell, only, (), cell.url, None, own))]
+                elif type(cell) is bytes and record.holds_files:
+                    parts[row] = [_new_part((only, cell, only, (), record.place, None, own))]
                 else:
-                    row.parts[name] = _NO_PART
-        except SampleError as error:
-            row.parts = {}
-            rows.fail(recipe, row, error, name)
-        return row
+                    parts[row] = selector.parts(choice, record, registry.limits)
+            except SampleError as error:
+                errors[row] = placed(error, record.key, name, record.place)
+        return parts
 
-
-def _file_names(cells: Mapping[str, Any]) -> Hashable:
-    """Return all that a choice among these parts depends on, or `None` if some are not files."""
-    if type(cells) is not dict or not _FILE_KINDS.issuperset(kinds := [*map(type, cells.values())]):
-        return None
-    return *cells, *kinds
+    def _choose(
+        self, name: str, selector: Selector, record: Record, kinds: tuple[object, ...] | None
+    ) -> tuple[Choice, str | None]:
+        """Return a field's choice, and the part's name if that is one whole part."""
+        choice = selector.choose(name, record, self._spec.registry)
+        found = choice, next(iter(choice)) if [*choice.values()] == [()] else None
+        are_files = kinds and _FILE_KINDS.issuperset(kinds[len(kinds) // 2 :])
+        if are_files and len(self._choices[name]) < _MOST_REMEMBERED:
+            self._choices[name][kinds] = found
+        return found

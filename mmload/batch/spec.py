@@ -1,4 +1,4 @@
-"""What the user wants each batch to be."""
+"""The `BatchSpec`: what the user wants each batch to be."""
 
 import dataclasses
 import functools
@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 from mmload import options
-from mmload.fields.base import BaseField, input_name
-from mmload.fields.image.reader import JpegChunks
+from mmload.fields.base import BaseField
+from mmload.fields.context import input_name
 from mmload.fields.tensors import Layout
 from mmload.fields.user_code import UserFunction
 from mmload.plugin.registry import Registry
@@ -27,16 +27,16 @@ class BatchSpec:
 
     fields: dict[str, BaseField]
     registry: Registry
-    transform: UserFunction | None
-    collate: UserFunction | None
-    batch_transform: UserFunction | None
-    output: Output
-    on_error: OnError
-    keeps_rows: bool
-    stand_in_attempts: int | None
+    transform: UserFunction | None = None
+    collate: UserFunction | None = None
+    batch_transform: UserFunction | None = None
+    output: Output = "torch"
+    on_error: OnError = "raise"
+    keeps_rows: bool = False
+    stand_in_attempts: int | None = None
 
     @functools.cached_property
-    def readers(self) -> dict[str, BaseField]:
+    def all_fields(self) -> dict[str, BaseField]:
         """The fields and their inputs, each after those that it needs."""
         inputs = {
             input_name(name, option): reader
@@ -45,10 +45,18 @@ class BatchSpec:
         }
         return inputs | dict(sorted(self.fields.items(), key=lambda item: bool(item[1]._follows)))
 
-    def jpeg_chunks(self) -> dict[str, JpegChunks]:
-        """Return the native core's way to each field whose JPEGs it can decode."""
-        found = {n: JpegChunks.for_field(field, self.registry) for n, field in self.fields.items()}
-        return {name: chunks for name, chunks in found.items() if chunks}
+    @functools.cached_property
+    def loads_columns(self) -> bool:
+        """Whether ordinary samples need no loop in Python."""
+        sees_samples = self.transform or self.collate
+        return not sees_samples and all(field._loads_columns for field in self.fields.values())
+
+    @property
+    def is_tiny(self) -> bool:
+        """Whether a batch is only text, labels and values: no media, user code or linked files."""
+        selectors = (field._selector for field in self.fields.values() if field._selector)
+        names_files = any(each.reads_paths or ":" in (each.source or "") for each in selectors)
+        return self.loads_columns and not (names_files or self.batch_transform)
 
     @property
     def runs_python(self) -> bool:

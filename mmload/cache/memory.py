@@ -64,14 +64,17 @@ class Memory:
             entry.used = self._now
             return entry.value
 
-    def could_hold(self, nbytes: int) -> bool:
-        return nbytes + _ENTRY_OVERHEAD <= self._capacity
+    def room(self, horizon: float) -> int:
+        """Return the size of the largest value that `put` might take now."""
+        with _lock:
+            may_evict = self._entries and next(iter(self._entries.values())).used < horizon
+            return max(self._capacity - (0 if may_evict else self._size) - _ENTRY_OVERHEAD, 0)
 
     def put(self, key: Hashable, value: Any, nbytes: int, horizon: float) -> None:
         """Store a value if it fits, evicting only entries that were last used before `horizon`."""
         size = nbytes + _ENTRY_OVERHEAD
         with _lock:
-            if key in self._entries or not self.could_hold(nbytes):
+            if key in self._entries or size > self._capacity:
                 return
             while self._size + size > self._capacity:
                 if next(iter(self._entries.values())).used >= horizon:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mmload.batch.single import load_one, read_parts
+from mmload.batch.unbatched import load_one, read_parts
 from mmload.cli import terminal
 from mmload.dataset.dataset import Dataset
 from mmload.dataset.stream.stream import Stream

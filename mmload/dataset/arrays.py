@@ -76,6 +76,11 @@ class Strings:
         rest = self.text[self.bounds.item(number) : self.bounds.item(number + 1)]
         return self.prefix + rest.decode("utf-8", "surrogatepass")
 
+    def take(self, numbers: Integers) -> list[str]:
+        prefix, text = self.prefix, self.text
+        spans = zip(self.bounds[numbers].tolist(), self.bounds[numbers + 1].tolist(), strict=True)
+        return [prefix + text[start:stop].decode("utf-8", "surrogatepass") for start, stop in spans]
+
 
 def _encoded(string: str) -> bytes:
     return string.encode("utf-8", "surrogatepass")

@@ -1,17 +1,21 @@
 """Samples that are loose files."""
 
+import itertools
 import warnings
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from mmload.dataset import names
 from mmload.dataset.arrays import Strings, compact
 from mmload.dataset.class_folders import LooseFiles
 from mmload.dataset.digests import digest
-from mmload.dataset.table import FolderLabel, Record, Table
+from mmload.dataset.table import FolderLabel, Record, Table, new_record
 from mmload.errors import listed
+from mmload.order.permutation import Indices
 from mmload.storage import urls
-from mmload.storage.location import Location
+from mmload.storage.location import new_location
 
 
 class FileTable(Table):
@@ -27,6 +31,7 @@ class FileTable(Table):
         self._first_files = grouped.first_files
         self._urls = Strings.taking([file.url for file in files])
         self._versions = Strings.taking([file.version or "" for file in files])
+        self.has_remote_files = not self._urls.prefix.startswith("/")
         self._has_versions = any(file.version for file in files)
 
         sample_classes = [found.classes[files[first].url] for first in self._first_files[:-1].data]
@@ -41,15 +46,28 @@ class FileTable(Table):
         return len(self._class_numbers)
 
     def record(self, number: int) -> Record:
-        parts: dict[str, Any] = {}
-        for file in range(self._first_files.item(number), self._first_files.item(number + 1)):
-            url = self._urls[file]
-            key, part = names.split_name(self._path(url), self._rule)
-            version = self._versions[file] if self._has_versions else None
-            parts[part.lower()] = Location(url, 0, None, version or None)
-        if class_number := self._class_numbers.item(number):
-            parts.setdefault("label", self._labels[class_number - 1])
-        return Record(key, parts, self._root or None)
+        return self.take(np.array([number]))[0]
+
+    def take(self, numbers: Indices) -> list[Record]:
+        records, place, labels = [], self._root or None, self._labels
+        below = len(self._root) + (self._root not in ("", "/"))
+        firsts = self._first_files[numbers].astype(np.int64)
+        counts = self._first_files[numbers + 1].astype(np.int64) - firsts
+        files = np.repeat(firsts + counts - counts.cumsum(), counts) + np.arange(counts.sum())
+        versions = self._versions.take(files) if self._has_versions else itertools.repeat("")
+        found = zip(self._urls.take(files), versions, strict=False)
+        for count, number in zip(
+            counts.tolist(), self._class_numbers[numbers].tolist(), strict=True
+        ):
+            parts: dict[str, Any] = {}
+            for url, version in itertools.islice(found, count):
+                path = self._path(url) if "?" in url else url[below:]
+                key, part = names.split_name(path, self._rule)
+                parts[part.lower()] = new_location((url, 0, None, version or None, False, None))
+            if number:
+                parts.setdefault("label", labels[number - 1])
+            records.append(new_record((key, parts, place, "/", None, False, None)))
+        return records
 
     def fingerprint(self) -> str:
         return self._fingerprint

@@ -2,7 +2,7 @@
 
 import bisect
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -12,11 +12,12 @@ from mmload import options
 from mmload.dataset.dataset import Dataset
 from mmload.dataset.digests import digest
 from mmload.dataset.sample import Sample
-from mmload.dataset.table import FolderLabel, Record, Table
-from mmload.errors import DatasetError
+from mmload.dataset.table import FolderLabel, Record, Table, new_record, split_up
+from mmload.errors import DatasetError, SampleError
 from mmload.order import sequence as order
+from mmload.order.permutation import Indices
 from mmload.plugin.registry import Registry
-from mmload.storage.location import Location
+from mmload.storage.location import Location, new_location
 from mmload.storage.storage import Storage
 
 
@@ -46,6 +47,8 @@ def mix(
 
 
 class _Mix(Dataset):
+    """The data set that `mix` returns."""
+
     def __init__(self, members: list[Dataset], weights: list[float] | None, length: int | None):
         self._arguments = members, weights, length
         sizes = [len(member) for member in members]
@@ -81,6 +84,8 @@ class MixTable(Table):
         self._members = [member for member, quota in zip(members, quotas, strict=True) if quota]
         self._quotas = tuple(quota for quota in quotas if quota)
         self.skipped_shards = [name for member in members for name in member.skipped_shards]
+        self.has_remote_files = any(member._table.has_remote_files for member in members)
+        self.is_slow_to_look_up = any(member._table.is_slow_to_look_up for member in members)
         self._in_order = self.sequence(lambda size: 1)
         sizes = (member.samples for member in self._in_order.members)
         self._first_samples = list(itertools.accumulate(sizes, initial=0))
@@ -101,24 +106,39 @@ class MixTable(Table):
         position = bisect.bisect_right(self._first_samples, number) - 1
         member = self._members[position]
         record = member._table.sample(number - self._first_samples[position])
-        access = record.access or member._storage.access
-        parts = {name: self._own(part, access) for name, part in record.parts.items()}
-        return record._replace(parts=parts, access=access)
+        return self._adopted(record, member._storage.access)
 
-    def prepare(self, numbers: Iterable[int], storage: Storage) -> None:
-        wanted = np.fromiter(numbers, np.int64)
-        spans = itertools.pairwise(self._first_samples)
-        for member, (first, stop) in zip(self._members, spans, strict=True):
-            own = wanted[(first <= wanted) & (wanted < stop)] - first
-            member._table.prepare(own.tolist(), storage)
+    def take(self, numbers: Indices) -> list[Record]:
+        records: dict[int, Record] = {}
+        for member, rows, own in self._by_member(numbers):
+            for row, record in zip(rows.tolist(), member._table.take(own), strict=True):
+                try:
+                    records[row] = self._adopted(record, member._storage.access)
+                except SampleError as error:  # From a cell that is read on demand.
+                    records[row] = Record("", {}, error=error)
+        return [records[row] for row in range(len(numbers))]
+
+    def prepare(self, numbers: Indices, storage: Storage) -> None:
+        for member, _, own in self._by_member(numbers):
+            member._table.prepare(own, storage)
 
     def fingerprint(self) -> str:
         return digest("mix", list(self._quotas), *(m._table.fingerprint() for m in self._members))
 
-    def _own(self, part: Any, access: Any) -> Any:
-        if isinstance(part, Location):
-            return part._replace(access=part.access or access)
-        return self._labels.get(part.name, part) if isinstance(part, FolderLabel) else part
+    def _by_member(self, numbers: Indices) -> Iterator[tuple[Dataset, Indices, Indices]]:
+        """Yield each member that has some of these samples, their places, and its own numbers."""
+        for position, rows, own in split_up(numbers, self._first_samples):
+            yield self._members[position], rows, own
+
+    def _adopted(self, record: Record, access: Any) -> Record:
+        """Return a member's record with its own way into storage, and the mix's label."""
+        access, parts = record.access or access, dict(record.parts)
+        for name, part in parts.items():
+            if isinstance(part, Location):
+                parts[name] = new_location((*part[:-1], part.access or access))
+            elif isinstance(part, FolderLabel):
+                parts[name] = self._labels.get(part.name, part)
+        return new_record((record.key, parts, *record[2:4], access, *record[5:]))
 
 
 def _quotas(weights: Sequence[float], length: int) -> list[int]:

@@ -20,6 +20,8 @@ class RowTable(Table):
     The sequence is asked for a row when that is needed, by one thread at a time.
     """
 
+    is_slow_to_look_up = True
+
     def __init__(
         self, rows: Sequence[Any], root: str, key: str | None, place: str | None = None
     ) -> None:

@@ -15,8 +15,11 @@ from mmload.dataset import names
 from mmload.dataset.arrays import Integers, Strings, narrowed
 from mmload.dataset.digests import digest
 from mmload.dataset.identity import plain_path
+from mmload.dataset.table import Record, new_record
+from mmload.plugin.adapter import Entry
 from mmload.plugin.container import Member
 from mmload.storage import urls
+from mmload.storage.location import new_location
 
 FORMAT_VERSION = 1
 
@@ -28,7 +31,10 @@ _MAGIC = b"mmloadix"
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class ShardIndex:
-    """Sample `n` has the members from `first_members[n]` up to `first_members[n + 1]`."""
+    """One shard's samples, as columns.
+
+    Sample `n` has the members from `first_members[n]` up to `first_members[n + 1]`.
+    """
 
     keys: Strings
     first_members: Integers
@@ -60,13 +66,6 @@ class ShardIndex:
 
     def __len__(self) -> int:
         return len(self.keys)
-
-    def parts(self, sample: int) -> Iterator[tuple[str, int, int]]:
-        """Yield the name, start and stop of each part."""
-        for member in range(self.first_members.item(sample), self.first_members.item(sample + 1)):
-            start = self.offsets.item(member)
-            name = self.part_names[self.part_numbers.item(member)]
-            yield name, start, start + self.sizes.item(member)
 
     def fingerprint(self, url: str) -> str:
         """Return a digest of the shard's file name and keys, which a copy elsewhere shares."""
@@ -128,6 +127,24 @@ class ShardIndex:
             # No key starts within a character.
             and not np.any(np.frombuffer(text + b"\0", np.uint8)[self.keys.bounds] >> 6 == 0b10)
         )
+
+
+def records_of(samples: Iterable[tuple[Entry, ShardIndex, int]]) -> list[Record]:
+    """Look up samples, each given as a shard, its index and a number in that.
+
+    A shuffled batch has few samples from any one shard, so this is one loop that calls no Python.
+    """
+    records = []
+    for (url, _, version, _), index, sample in samples:
+        keys, members, parts = index.keys, index.first_members, {}
+        for member in range(members.item(sample), members.item(sample + 1)):
+            start = index.offsets.item(member)
+            place = (url, start, start + index.sizes.item(member), version, False, None)
+            parts[index.part_names[index.part_numbers.item(member)]] = new_location(place)
+        rest = keys.text[keys.bounds.item(sample) : keys.bounds.item(sample + 1)]
+        key = keys.prefix + rest.decode("utf-8", "surrogatepass")
+        records.append(new_record((key, parts, url, "/", None, False, None)))
+    return records
 
 
 def _divides(bounds: Integers, total: int, in_order: np.ufunc) -> bool:

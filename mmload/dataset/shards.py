@@ -8,12 +8,12 @@ from collections.abc import Iterable, Sequence
 from mmload.dataset import names
 from mmload.dataset.digests import digest
 from mmload.dataset.scanner import Scanner
-from mmload.dataset.shard_index import ShardIndex
+from mmload.dataset.shard_index import ShardIndex, records_of
 from mmload.dataset.shared_index.catalogue import Listing
 from mmload.dataset.table import Record, Table
 from mmload.errors import DatasetError, shown
+from mmload.order.permutation import Indices
 from mmload.plugin.adapter import Entry
-from mmload.storage.location import Location
 from mmload.storage.storage import Storage
 
 _log = logging.getLogger("mmload")
@@ -44,6 +44,7 @@ class ShardTable(Table):
         self._bytes_ahead = 0
         counts = (len(i) if isinstance(i, ShardIndex) else i.samples for i in self._indexes)
         self._first_samples = list(itertools.accumulate(counts, initial=0))
+        self.has_remote_files = not all(shard.url.startswith("/") for shard in self._shards)
         if len(self) and not all(storage.is_local(shard.url) for shard in self._shards):
             self.remote_sample_size = sum(shard.size or 0 for shard in self._shards) / len(self)
 
@@ -51,19 +52,15 @@ class ShardTable(Table):
         return self._first_samples[-1]
 
     def record(self, number: int) -> Record:
-        position = self._position_of(number)
-        while not isinstance(index := self._indexes[position], ShardIndex):
-            with self._storage.briefly() as storage:
-                self._load(self._with_neighbours(position), storage)
-        shard, sample = self._shards[position], number - self._first_samples[position]
-        parts = {
-            name: Location(shard.url, start, stop, shard.version)
-            for name, start, stop in index.parts(sample)
-        }
-        return Record(index.keys[sample], parts, shard.url)
+        return self._records([number])[0]
 
-    def prepare(self, numbers: Iterable[int], storage: Storage) -> None:
-        self._load({*map(self._position_of, numbers)}, self._storage.on(storage.scheduler))
+    def take(self, numbers: Indices) -> list[Record]:
+        return self._records(numbers.tolist())
+
+    def prepare(self, numbers: Indices, storage: Storage) -> None:
+        positions = {bisect.bisect_right(self._first_samples, n) - 1 for n in numbers.tolist()}
+        if listed := [each for each in positions if isinstance(self._indexes[each], Listing)]:
+            self._load(listed, self._storage.on(storage.scheduler))
 
     def fingerprint(self) -> str:
         shards = (
@@ -72,8 +69,15 @@ class ShardTable(Table):
         )
         return digest("shards", *shards)
 
-    def _position_of(self, number: int) -> int:
-        return bisect.bisect_right(self._first_samples, number) - 1
+    def _records(self, numbers: list[int]) -> list[Record]:
+        samples = []
+        for number in numbers:
+            position = bisect.bisect_right(self._first_samples, number) - 1
+            while not isinstance(index := self._indexes[position], ShardIndex):
+                with self._storage.briefly() as storage:
+                    self._load(self._with_neighbours(position), storage)
+            samples.append((self._shards[position], index, number - self._first_samples[position]))
+        return records_of(samples)
 
     def _with_neighbours(self, position: int) -> list[int]:
         """Return a shard and some after it: none at first, and more with each call."""

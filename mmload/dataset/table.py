@@ -1,10 +1,15 @@
-"""What every kind of source has in common."""
+"""`Table` and `Record`: what every kind of data set has in common."""
 
 import abc
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
+from mmload.errors import SampleError
 from mmload.order import sequence as order
+from mmload.order.permutation import Indices
 from mmload.storage.storage import Storage
 
 
@@ -17,6 +22,7 @@ class Record(NamedTuple):
         root: What the paths in its cells are relative to.
         access: Its own data set's `Access` to those files, in a mix of several.
         holds_files: Whether its parts are the bytes of files, as a stream's members are.
+        error: Set by `Table.take` in place of the rest, if the sample could not be looked up.
     """
 
     key: str
@@ -25,15 +31,26 @@ class Record(NamedTuple):
     root: str = "/"
     access: Any = None
     holds_files: bool = False
+    error: SampleError | None = None
+
+
+#: Makes a record of a tuple with all its values. Unlike `Record(...)`, it runs no Python.
+new_record: Callable[[tuple[Any, ...]], Record] = functools.partial(tuple.__new__, Record)
 
 
 class Table(abc.ABC):
-    """Samples by number. Any thread may ask."""
+    """A data set's samples, by number. Any thread may call it."""
 
     classes: Sequence[str] = ()
 
     #: The mean bytes of a sample, if they lie in remote shards and so are best read in runs.
     remote_sample_size = 0.0
+
+    #: Whether parts may be files that are not on a local or mounted disk.
+    has_remote_files = False
+
+    #: Whether looking a sample up may run the user's code, or read large cells.
+    is_slow_to_look_up = False
 
     #: The shards that `on_bad_shard="skip"` left out, as messages show them.
     skipped_shards: Sequence[str] = ()
@@ -45,7 +62,7 @@ class Table(abc.ABC):
     def record(self, number: int) -> Record:
         """Return a sample, for a number from 0 to `len(self) - 1`."""
 
-    def prepare(self, numbers: Iterable[int], storage: Storage) -> None:  # noqa: B027
+    def prepare(self, numbers: Indices, storage: Storage) -> None:  # noqa: B027
         """Load all at once what `record` would load bit by bit for these samples. It is optional.
 
         The requests run on the scheduler of `storage`, so closing that cancels them.
@@ -58,6 +75,16 @@ class Table(abc.ABC):
     def sample(self, number: int) -> Record:
         """Return a sample by its number in the `sequence`. Only in a mix is that another number."""
         return self.record(number)
+
+    def take(self, numbers: Indices) -> list[Record]:
+        """Return many samples, numbered as for `sample`. Some tables can do it faster."""
+        records = []
+        for number in numbers.tolist():
+            try:
+                records.append(self.sample(number))
+            except SampleError as error:
+                records.append(Record("", {}, error=error))
+        return records
 
     @abc.abstractmethod
     def fingerprint(self) -> str:
@@ -85,3 +112,14 @@ def find_part(parts: Mapping[str, Any], name: str) -> str | None:
         return name
     folded = name.casefold()
     return next((part for part in parts if str(part).casefold() == folded), None)
+
+
+def split_up(numbers: Indices, firsts: list[int]) -> Iterator[tuple[int, Indices, Indices]]:
+    """Sort sample numbers into the pieces of a table, given each piece's first number.
+
+    Yield each piece that has some, where they stand among the numbers, and their numbers in it.
+    """
+    pieces = np.searchsorted(firsts, numbers, "right") - 1
+    for piece in set(pieces.tolist()):
+        rows = np.flatnonzero(pieces == piece)
+        yield piece, rows, numbers[rows] - firsts[piece]

@@ -1,6 +1,6 @@
 """Tables that are made of another table."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from mmload.dataset.digests import digest
 from mmload.dataset.sample import Sample
 from mmload.dataset.table import Record, Table, find_part
 from mmload.errors import naming_sample
+from mmload.order.permutation import Indices
 from mmload.pipeline.meters import set_current_keys
 from mmload.storage.location import Location
 from mmload.storage.storage import Storage
@@ -20,8 +21,9 @@ class Selection(Table):
 
     def __init__(self, table: Table, numbers: Integers) -> None:
         self.classes, self.remote_sample_size = table.classes, table.remote_sample_size
-        self.skipped_shards = table.skipped_shards
+        self.skipped_shards, self.has_remote_files = table.skipped_shards, table.has_remote_files
         self._table = table
+        self.is_slow_to_look_up = table.is_slow_to_look_up
         self._numbers = numbers
 
     def __len__(self) -> int:
@@ -30,10 +32,16 @@ class Selection(Table):
     def record(self, number: int) -> Record:
         return self._table.record(self._numbers.item(number))
 
-    def prepare(self, numbers: Iterable[int], storage: Storage) -> None:
-        positions = self._numbers[list(numbers)].astype(np.int64)
-        samples, _ = self._table.sequence(lambda size: 1).at(positions, 0, None)
-        self._table.prepare(samples.tolist(), storage)
+    def take(self, numbers: Indices) -> list[Record]:
+        return self._table.take(self._samples(numbers))
+
+    def prepare(self, numbers: Indices, storage: Storage) -> None:
+        self._table.prepare(self._samples(numbers), storage)
+
+    def _samples(self, numbers: Indices) -> Indices:
+        """Return the numbers that the other table's `sample` has for these."""
+        positions = self._numbers[numbers].astype(np.int64)
+        return self._table.sequence(lambda size: 1).at(positions, 0, None)[0]
 
     def fingerprint(self) -> str:
         return digest("selection", self._table.fingerprint(), self._numbers.astype("<u8").tobytes())
@@ -42,11 +50,13 @@ class Selection(Table):
 class Mapped(Table):
     """A table whose rows go through the user's function whenever they are asked for."""
 
+    is_slow_to_look_up = True
+
     def __init__(
         self, table: Table, function: Callable[[Any], Mapping[str, Any]], storage: Storage
     ) -> None:
         self.classes, self.remote_sample_size = table.classes, table.remote_sample_size
-        self.skipped_shards = table.skipped_shards
+        self.skipped_shards, self.has_remote_files = table.skipped_shards, table.has_remote_files
         self._table = table
         self._function = function
         self._storage = storage
@@ -59,19 +69,19 @@ class Mapped(Table):
         in_storage = any(isinstance(part, Location) for part in record.parts.values())
         set_current_keys(record.key)
         with naming_sample(record.key):
-            row = self._function(Sample(record, self._storage) if in_storage else _Row(record))
+            row = self._function(Sample(record, self._storage) if in_storage else _RowCopy(record))
             if not isinstance(row, Mapping):
                 raise TypeError(f"Dataset.map needs a mapping back, not {type(row).__name__}.")
         return record._replace(parts=row._parts if isinstance(row, Sample) else row)
 
-    def prepare(self, numbers: Iterable[int], storage: Storage) -> None:
+    def prepare(self, numbers: Indices, storage: Storage) -> None:
         self._table.prepare(numbers, storage)
 
     def fingerprint(self) -> str:
         return self._table.fingerprint()  # A function changes no sample's key or place.
 
 
-class _Row(dict[str, Any]):
+class _RowCopy(dict[str, Any]):
     """A copy of a row, free to change. Like a `Sample`, it has a key and ignores case."""
 
     def __init__(self, record: Record) -> None:

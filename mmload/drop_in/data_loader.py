@@ -11,11 +11,11 @@ import torch.utils.data
 
 from mmload import options
 from mmload.device.nested import map_leaves
+from mmload.device.torch_threads import use_one_torch_thread
 from mmload.device.transfer import Device, Transfer, checked_device, transfer_to
 from mmload.drop_in import worker_groups
 from mmload.drop_in.worker import STALL_SECONDS, Fetch, NoBatch, Start, Work, Worker
 from mmload.errors import Error
-from mmload.executors.torch_threads import use_one_torch_thread
 from mmload.pipeline.machine import usable_cores
 from mmload.pipeline.meters import Meters
 from mmload.pipeline.queue import END

@@ -1,95 +1,64 @@
-"""Starts a loader's helper processes, once they are worth it."""
+"""The `AutoExecutor`, which moves from threads to helper processes once they pay."""
 
-import contextlib
+import asyncio
 import logging
-from collections.abc import Iterator
-from functools import partial
 
-from mmload.batch.spec import BatchSpec
+from mmload.batch.job import Job, Result, StandIns
 from mmload.errors import Error
-from mmload.executors.counts import WorkerCounts
-from mmload.executors.processes import Delegation, assemble
-from mmload.loader.cache import LoaderCache
-from mmload.loader.planner import Supply
-from mmload.loader.solo import SOLO
-from mmload.pipeline.meters import Meters
-from mmload.pipeline.stages import Stage
-from mmload.processes.messages import sendable
-from mmload.processes.pool import ProcessPool
-from mmload.processes.shared_memory import Pinner
-from mmload.samplers.base import SamplerOptions
-from mmload.storage.storage import Storage
+from mmload.executors.base import Executor
+from mmload.executors.processes import Helpers, ProcessExecutor
+from mmload.pipeline.queue import Queue
 
 _log = logging.getLogger("mmload")
 
 _SENDING = 5e-5  # Seconds that a sample costs this process even with helpers.
-_WORTH_HELPERS = 2.0  # Seconds of reading and decoding. Helpers take about as long to start.
+_WORTH_HELPERS = 2.0  # Seconds in Python's loops over samples. Helpers take about as long to start.
 
 
-class Hiring:
-    """Only the consumer calls it.
+class AutoExecutor(Executor):
+    """Chooses for each job: threads at first, and helpers from when they are ready.
 
-    Attributes:
-        staffing: It loses its helpers if they are optional, and turn out not to work.
-        pinner: For the batches' memory, if they go to a GPU. It is set before the first loop.
+    Jobs that threads have begun end there, so nothing is restarted, or fetched or decoded twice.
+    Only loops over samples count towards helpers, since whole chunks hardly hold the GIL.
     """
 
-    def __init__(
-        self,
-        staffing: WorkerCounts,
-        recipe: BatchSpec,
-        storage: Storage,
-        caching: LoaderCache,
-        batching: SamplerOptions,
-        meters: Meters,
-    ) -> None:
-        self.staffing = staffing
-        self.pinner: Pinner | None = None
-        self._recipe = recipe
-        self._storage = storage
-        self._meters = meters
-        keeps_decoded = caching.memory is not None
-        self._work = partial(assemble, recipe, staffing, keeps_decoded, batching.stall_warning)
-        self._pickled = b""  # Anew for each run, so that helpers see changes made between loops.
+    def __init__(self, on_threads: Executor, helpers: Helpers) -> None:
+        self._on_threads = self._current = on_threads
+        self._helpers = helpers
+        self._watching: asyncio.Task[object] | None = None
+        self._is_closed = False
 
-    def try_to_hire(self) -> bool:
-        """Tell whether helpers can take the next run. Optional ones start once that pays."""
-        is_optional = self.staffing.is_optional
+    @property
+    def capacity(self) -> int:
+        return self._current.capacity
+
+    async def run(self, job: Job, stand_ins: StandIns) -> Result:
+        if self._current is self._on_threads and self._helpers.seconds_to_save >= _WORTH_HELPERS:
+            self._try_to_move()
+        result = await self._current.run(job, stand_ins)
+        self._helpers.seconds_to_save += max(result.loop_seconds - result.size * _SENDING, 0)
+        return result
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._on_threads.close()
+        self._current.close()
+
+    async def watch(self, results: Queue) -> None:
+        if self._current is self._on_threads:
+            self._watching = asyncio.current_task()
+            await self._on_threads.watch(results)
+
+    def _try_to_move(self) -> None:
         try:
-            if not self.staffing.helpers or (is_optional and not self._are_ready()):
-                return False
-            self._pickled = sendable(self._work)
+            if not self._helpers.pool().is_ready():  # The first call starts them.
+                return
+            self._current = ProcessExecutor(self._helpers)
         except Error as error:
-            if not is_optional:
-                raise
             _log.info("The loader stays on threads. %s", error)
-            self.staffing = self.staffing._replace(helpers=0)
-            return False
-        return True
-
-    @contextlib.contextmanager
-    def stages(self, supply: Supply) -> Iterator[list[Stage]]:
-        """Give what takes the place of an assembly's stages for one run, after `try_to_hire`."""
-        crew = self._pool()
-        try:
-            with contextlib.closing(Delegation(crew, self._pickled, supply, self._meters)) as run:
-                yield run.stages()
-        except Exception:
-            if crew.has_lost_one():  # Now that the user knows, the next loop gets new helpers.
-                self._storage.scheduler.discard(ProcessPool)
-            raise
-
-    def _are_ready(self) -> bool:
-        local = [self._meters.work(name) for name in ("read", "decode", SOLO)]
-        could_save = sum(work.took - work.items * _SENDING for work in local)
-        return could_save >= _WORTH_HELPERS and self._pool().is_ready()
-
-    def _pool(self) -> ProcessPool:
-        def start() -> ProcessPool:
-            _log.info("The loader starts %d helpers.", self.staffing.helpers)
-            # Loading the recipe before any work proves that it can be, and imports what it needs.
-            preloaded = sendable((self._storage.access, self._recipe))
-            return ProcessPool(self.staffing.helpers, scheduler, preloaded, self.pinner)
-
-        scheduler = self._storage.scheduler
-        return scheduler.resource(ProcessPool, start)
+            self._helpers.seconds_to_save = float("-inf")
+            return
+        if self._watching:
+            self._watching.cancel()  # The threads' idle time must not count from now on.
+        if self._is_closed:  # Another thread closed this executor in the meantime.
+            self._current.close()

@@ -1,136 +1,164 @@
-"""Runs an assembly in helper processes. The first half here is theirs, the rest the parent's."""
+"""The `ProcessExecutor` and its helper processes. A helper is a thread executor behind a pipe."""
 
 import dataclasses
+import itertools
+import logging
 import pickle
-from collections import defaultdict, deque
-from collections.abc import Generator, Iterable, Iterator
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Generator, Iterable
+from functools import partial
+from typing import NamedTuple
 
-from mmload.batch.builder import Assembly
-from mmload.batch.job import Delivery, Draft, Row, samples_in
+from mmload.batch.builder import BatchBuilder
+from mmload.batch.job import Job, Result, StandIns, count_samples
 from mmload.batch.spec import BatchSpec
-from mmload.executors.counts import Threads, WorkerCounts
-from mmload.executors.torch_threads import use_one_torch_thread
-from mmload.loader.planner import Supply
-from mmload.order.plan import Pick, Step
+from mmload.device.torch_threads import use_one_torch_thread
+from mmload.executors.base import Execute, Executor
+from mmload.executors.counts import WorkerCounts
+from mmload.executors.threads import ThreadExecutor, tuners_for
 from mmload.pipeline import machine
 from mmload.pipeline.meters import Meters, Work
 from mmload.pipeline.run import Run
 from mmload.pipeline.scheduler import Scheduler
-from mmload.pipeline.stages import Map, Source, Stage
+from mmload.pipeline.stages import Source
 from mmload.pipeline.tracer import Span
-from mmload.processes.messages import returnable
+from mmload.processes.messages import returnable, sendable
 from mmload.processes.pool import ProcessPool
 from mmload.processes.server import Parent
-from mmload.storage.storage import Fetched, Storage
+from mmload.processes.shared_memory import Pinner
+from mmload.storage.storage import Storage
+
+_log = logging.getLogger("mmload")
 
 _JOBS_EACH = 2  # So that a helper's threads have the next batch to turn to.
 
 
-class _Report(NamedTuple):
-    """What a helper's stages have done since its last batch."""
+class _Reply(NamedTuple):
+    """A helper's result, and what its steps have done since its last one.
 
-    stages: dict[str, tuple[int, Work]]
+    Attributes:
+        kept: The result's, pickled apart. So the cache gets copies, and holds no shared memory.
+        steps: By name, each one's threads and work.
+    """
+
+    result: Result
+    kept: bytes
+    steps: dict[str, tuple[int, Work]]
     spans: list[Span]
 
 
-def assemble(
-    recipe: BatchSpec,
-    staffing: WorkerCounts,
-    keeps_decoded: bool,
-    stall_warning: float | None,
-    drafts: Iterable[Draft],
-    parent: Parent,
-) -> Generator[tuple[Delivery, _Report], None, None]:
-    """Be a helper's work for one run, once the first four arguments are bound."""
-    machine.release_now_and_then()
-    # Each loop has its own threads: an unfinished one keeps a thread waiting for its next job.
-    scheduler = Scheduler(use_one_torch_thread)
-    storage = Storage(recipe.registry, parent.preloaded[0], scheduler)
-    assembly = Assembly(recipe, _AskingSupplier(parent, keeps_decoded), storage, parent.buffers)
-    count = staffing.threads_each
-    threads = parent.kept.setdefault(
-        "threads", Threads(count, is_tuned=staffing.is_tuned, cores=count)
-    )
-    source = Source(name="jobs", items=drafts, buffer=0, is_measured=False)
-    meters = Meters(weigh=samples_in)
-    reports = _reports(meters, meters.tracer.start())
-    try:
-        run = Run([source, *assembly.stages(threads, ahead=1)], scheduler, meters, stall_warning)
-        for delivery in run:
-            yield delivery, next(reports)
-    finally:
-        scheduler.stop()
+@dataclasses.dataclass
+class Helpers:
+    """A loader's helper processes. They start at first need, and last from loop to loop.
+
+    Attributes:
+        pinner: For the batches' memory, if they go to a GPU. It is set before the first loop.
+        seconds_to_save: How much work they could so far have taken off this process's GIL.
+        has_reported_loss: Whether a loop has failed because one of them died.
+    """
+
+    counts: WorkerCounts
+    spec: BatchSpec
+    storage: Storage
+    meters: Meters
+    stall_warning: float | None
+    pinner: Pinner | None = None
+    seconds_to_save: float = 0.0
+    has_reported_loss: bool = False
+
+    def pool(self) -> ProcessPool:
+        def start() -> ProcessPool:
+            _log.info("The loader starts %d helpers.", self.counts.helpers)
+            # Loading the spec before any work proves that it can be, and imports what it needs.
+            preloaded = sendable((self.storage.access, self.spec))
+            return ProcessPool(self.counts.helpers, self.storage.scheduler, preloaded, self.pinner)
+
+        return self.storage.scheduler.resource(ProcessPool, start)
+
+    def replace_lost(self) -> None:
+        """Have the next loop start new helpers, once the user knows that one died."""
+        if self.has_reported_loss:
+            self.has_reported_loss = False
+            self.storage.scheduler.discard(ProcessPool)
 
 
-def _reports(meters: Meters, spans: deque[Span]) -> Iterator[_Report]:
-    told: dict[str, Work] = defaultdict(Work)
-    while True:
-        stages = {}
-        for name, meter in meters.stages.items():
-            work = meter.work()
-            stages[name], told[name] = (meter.concurrency, work - told[name]), work
-        taken = [spans.popleft() for _ in range(len(spans))]
-        yield _Report(stages, [span for span in taken if span[0] in stages])
+class ProcessExecutor(Executor):
+    """Gives each job to the helper with the least to do."""
 
+    def __init__(self, helpers: Helpers) -> None:
+        # It is pickled anew for each loop, so that helpers see changes made between loops.
+        work = sendable(partial(_serve, helpers.spec, helpers.counts, helpers.stall_warning))
+        self._helpers = helpers
+        self._pool = helpers.pool()
+        self._numbers = itertools.count()
+        self._stand_ins: dict[int, StandIns] = {}  # Of the jobs in progress, by number.
+        self._session = self._pool.session(work, self._answer)
 
-@dataclasses.dataclass(frozen=True)
-class _AskingSupplier:
-    parent: Parent
-    keeps_decoded: bool
-    is_cancelled = False  # A helper stops its scheduler instead.
+    @property
+    def capacity(self) -> int:
+        return _JOBS_EACH * len(self._pool)
 
-    def stand_ins(self, pick: Pick) -> Iterator[tuple[Row, Fetched]]:
-        while candidate := self.parent.ask(pick):
-            yield candidate
-
-    def offer(self, decoded: Iterable[Row], fetched: Fetched) -> None:
-        if self.keeps_decoded:
-            bare = [dataclasses.replace(row, values=None, error=None) for row in decoded]
-            # Pickled here, so that the parent's cache gets copies, and holds no shared memory.
-            self.parent.ask(returnable((bare, fetched)))
-
-
-class Delegation:
-    """One run's use of the helpers. Its stage takes the place of an assembly's."""
-
-    def __init__(self, crew: ProcessPool, work: bytes, supply: Supply, meters: Meters) -> None:
-        self._helpers = len(crew)
-        self._supply = supply
-        self._meters = meters
-        self._picks: dict[Pick, Pick] = {}  # Those under way, from their copies in the helpers.
-        self._searches: dict[Pick, Iterator[tuple[Row, Fetched]]] = {}
-        self._shift = crew.session(work, self._answer)
-
-    def stages(self) -> list[Stage]:
-        jobs = _JOBS_EACH * self._helpers
-        return [
-            Map(name="helpers", function=self._make, concurrency=jobs, buffer=1, is_measured=False)
-        ]
+    async def run(self, job: Job, stand_ins: StandIns) -> Result:
+        self._stand_ins[number := next(self._numbers)] = stand_ins
+        try:
+            reply: _Reply = await self._session.call((number, job))
+        except Exception:
+            self._helpers.has_reported_loss |= self._pool.has_lost_one()
+            raise
+        finally:
+            del self._stand_ins[number]
+        for name, (threads, work) in reply.steps.items():
+            meter = self._helpers.meters.stage(name)
+            meter.change(concurrency=threads * len(self._pool))
+            meter.add(work)
+        for span in reply.spans:  # All processes of a machine read the same clock.
+            self._helpers.meters.tracer.record(*span)
+        return reply.result._replace(kept=pickle.loads(reply.kept))
 
     def close(self) -> None:
-        self._shift.end()
+        self._session.end()
 
-    async def _make(self, draft: Draft) -> Delivery:
-        step, job = draft.step, draft.taken()
-        job.step = Step([], step.seed, step.after)  # A stream's steps hold whole samples.
-        self._picks |= {pick: pick for pick in step.picks}
-        try:
-            (batch, _, *counts), report = await self._shift.call(job)
-        finally:
-            for pick in step.picks:
-                self._picks.pop(pick, None)
-                self._searches.pop(pick, None)
-        for name, (concurrency, work) in report.stages.items():
-            meter = self._meters.stage(name)
-            meter.change(concurrency=concurrency * self._helpers)
-            meter.add(work)
-        for span in report.spans:  # All processes of a machine read the same clock.
-            self._meters.tracer.record(*span)
-        return Delivery(batch, step, *counts)
+    def _answer(self, question: tuple[int, int]) -> Job | None:
+        number, row = question
+        return self._stand_ins[number](row)
 
-    def _answer(self, question: Pick | bytes) -> Any:
-        if isinstance(question, bytes):
-            return self._supply.offer(*pickle.loads(question))
-        search = self._supply.stand_ins(self._picks[question])
-        return next(self._searches.setdefault(question, search), None)
+
+def _serve(
+    spec: BatchSpec,
+    counts: WorkerCounts,
+    stall_warning: float | None,
+    jobs: Iterable[tuple[int, Job]],
+    parent: Parent,
+) -> Generator[_Reply, None, None]:
+    """Build batches inside a helper process, until the loop ends."""
+
+    async def make(numbered: tuple[int, Job]) -> Result:
+        number, job = numbered
+        return await executor.run(job, lambda row: parent.ask((number, row)))
+
+    machine.release_now_and_then()
+    # Each loop has its own threads: an unfinished one keeps a thread waiting for its next job.
+    scheduler, meters = Scheduler(use_one_torch_thread), Meters(weigh=count_samples)
+    storage = Storage(spec.registry, parent.preloaded[0], scheduler)
+    each = counts.threads_each
+    tuners = parent.kept.setdefault("tuners", tuners_for(each, each) if counts.is_tuned else {})
+    builder = BatchBuilder(spec, storage, parent.buffers)
+    executor = ThreadExecutor(builder, each, tuners, scheduler, meters)
+    stages = [
+        Source(name="jobs", items=jobs, buffer=0, is_measured=False),
+        Execute(executor=executor, function=make, buffer=0),
+    ]
+    spans, reported = meters.tracer.start(), defaultdict[str, Work](Work)
+    try:
+        for result in Run(stages, scheduler, meters, stall_warning):
+            steps = {}
+            for name, meter in meters.stages.items():
+                work = meter.work()
+                steps[name], reported[name] = (meter.concurrency, work - reported[name]), work
+            own = [
+                span for span in (spans.popleft() for _ in range(len(spans))) if span[0] in steps
+            ]
+            yield _Reply(result._replace(kept=None), returnable(result.kept), steps, own)
+            del result
+    finally:
+        scheduler.stop()

@@ -1,15 +1,18 @@
-"""What all fields share."""
+"""`BaseField`: the options and the steps that all fields share."""
 
 import abc
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
 
 import torch
 
 from mmload import options
+from mmload.dataset.table import Record
 from mmload.device.nested import map_leaves
+from mmload.errors import SampleError
 from mmload.fields import decoders
-from mmload.fields.decoded import Decoded
+from mmload.fields.context import Context
+from mmload.fields.reader import Reader
 from mmload.fields.selection import Part, Selector
 from mmload.fields.tensors import Layout, NDArray, as_tensor, stack
 from mmload.fields.user_code import UserFunction
@@ -17,34 +20,6 @@ from mmload.order.seeds import derive
 from mmload.plugin.registry import Registry
 
 Transform = Callable[..., Any]
-
-
-class Context(NamedTuple):
-    """What a field knows about the sample in hand.
-
-    Attributes:
-        name: The field's name in the batch.
-        seed: This field's own, for this sample.
-        notes: What the sample's fields tell each other: the values of `_inputs`, and the windows
-            that others follow.
-        kept: Where fields leave what they decoded for the memory cache, by `Part.cache_key`.
-    """
-
-    name: str
-    key: str
-    valid: bool
-    seed: int
-    registry: Registry
-    notes: dict[str, Any]
-    kept: dict[Hashable, Decoded]
-
-    def input(self, option: str) -> Any:
-        """Return the sample's value for one of the field's `_inputs`."""
-        return self.notes[input_name(self.name, option)]
-
-
-def input_name(field: str, option: str) -> str:
-    return f"{field}({option}=)"
 
 
 Plans = list[tuple[Any, Context]] | None  # One for each of a sample's parts, if it has any.
@@ -110,7 +85,7 @@ class BaseField(abc.ABC):
     def _plan(self, part: Part, context: Context) -> Any:
         """Return what `_load` needs, having done the bookkeeping that can precede decoding.
 
-        The loader plans a whole chunk before it loads any of it. Decoding a picture empties the
+        A reader plans a whole chunk before it loads any of it. Decoding a picture empties the
         processor's caches, so Python between two of them runs several times slower.
         """
         return part
@@ -119,8 +94,8 @@ class BaseField(abc.ABC):
     def _load(self, plan: Any, context: Context, /) -> Any:
         """Decode and augment one part. This and `_plan` raise `SampleError` if it is bad."""
 
-    def _as_it_is(self, cell: Any) -> Any:
-        """Return the value that a cell would end as, if that takes no work. Else return `None`."""
+    def _values_of(self, cells: list[Any]) -> list[Any] | None:
+        """Return the value that each cell would end as, or `None` for those that take work."""
         return None
 
     def _for_transform(self, value: Any) -> Any:
@@ -159,15 +134,33 @@ class BaseField(abc.ABC):
 
     # What the loader calls.
 
-    def _plain_column(self, name: str) -> str | None:
-        """Return the column whose cells `_as_it_is` may be asked about."""
-        if self._many or self._transform or not self._selector:
+    def _reader(self, name: str, registry: Registry) -> Reader:
+        """Return what loads this field's chunks."""
+        return Reader(self, name, registry)
+
+    @property
+    def _loads_columns(self) -> bool:
+        """Whether ordinary samples need no loop in Python, so that a chunk costs little."""
+        return False
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether a value is one part's, with no transform."""
+        return not (self._many or self._transform)
+
+    def _known_values(self, name: str, records: Sequence[Record], valid: NDArray) -> Any:
+        """Return the values that need no loading, with `None` for the others. Or return `None`."""
+        if not (self._is_plain and self._selector):
             return None
-        return self._selector.source or name
+        column = self._selector.source or name
+        try:
+            return self._values_of([record.parts.get(column) for record in records])
+        except SampleError:  # A cell that is read on demand. Its own row will meet the error again.
+            return None
 
     def _layout(self) -> Layout | None:
         """Return the layout to write values straight into the batch with, if there is one."""
-        return None if self._many or self._transform else self._known_layout()
+        return self._known_layout() if self._is_plain else None
 
     def _plans(self, parts: list[Part] | None, context: Context) -> Plans:
         """Plan one sample from its fetched parts."""

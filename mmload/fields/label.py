@@ -12,10 +12,14 @@ from mmload import options
 from mmload.dataset.cells import SemicolonCell
 from mmload.dataset.table import FolderLabel
 from mmload.errors import SampleError, listed
-from mmload.fields.base import BaseField, Context, Transform
+from mmload.fields.base import BaseField, Transform
+from mmload.fields.context import Context
+from mmload.fields.reader import Reader
 from mmload.fields.selection import Part
 from mmload.fields.tensors import stack
-from mmload.fields.text import read_text
+from mmload.fields.text import TextFileReader, read_text
+from mmload.plugin.decoder import Decoder
+from mmload.plugin.registry import Registry
 
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})(\.0*)?")
 
@@ -48,16 +52,31 @@ class Label(BaseField):
         names = [] if classes is None else class_names(classes)
         self._classes = _Classes(names) if names else None
 
-    def _as_it_is(self, cell: Any) -> int | None:
-        if isinstance(cell, FolderLabel):
-            return self._classes.named(cell.name) if self._classes else int(cell)
-        is_number = type(cell) is int and not self._classes and 0 <= cell < 2**32
-        return cell if is_number else None
+    @property
+    def _loads_columns(self) -> bool:
+        return self._is_plain
+
+    def _reader(self, name: str, registry: Registry) -> Reader:
+        is_usual = self._is_plain and self._encoding is None
+        return TextFileReader(self, name, registry, self._in_files if is_usual else None)
+
+    def _values_of(self, cells: list[Any]) -> list[int | None]:
+        if self._classes:
+            labels = self._classes.exact
+            return [labels.get(c.name) if type(c) is FolderLabel else None for c in cells]
+        return [int(c) if type(c) in (int, FolderLabel) and 0 <= c < 2**32 else None for c in cells]
+
+    def _in_files(self, files: list[bytes], decoder: Decoder) -> list[int | None]:
+        """Read the files that hold just digits, as WebDataset's `cls` members do."""
+        limit = self._classes.numbers_below if self._classes else 2**32
+        texts = map(bytes.strip, files)
+        labels = [int(text) if len(text) < 10 and text.isdigit() else limit for text in texts]
+        return [label if label < limit else None for label in labels]
 
     def _load(self, part: Part, context: Context) -> Any:
         content = part.content
         if isinstance(content, FolderLabel):
-            return self._as_it_is(content)
+            return self._classes.named(content.name) if self._classes else int(content)
         if isinstance(content, bytes):
             content = read_text(part, context, self._encoding)
         elif isinstance(content, np.ndarray | np.generic | torch.Tensor) and content.ndim == 0:
@@ -80,29 +99,31 @@ class Label(BaseField):
         return number
 
     def _column(self, values: Sequence[Any]) -> Any:
-        if not all(value is None or type(value) is int for value in values):
+        if not {int, type(None)}.issuperset(map(type, values)):
             return stack(values)  # A transform has made them something else.
         return torch.from_numpy(np.array([value or 0 for value in values], np.int64))
 
 
 class _Classes:
-    """Looks a name up as it is spelled, then in any letter case, then as a number (`07` is `7`)."""
+    """The names in `classes=`. One matches as spelled, in any case, or as a number: `07` is `7`."""
 
     def __init__(self, names: list[str]) -> None:
         self._names = names
-        self._exact = {name: label for label, name in enumerate(self._names)}
-        if len(self._exact) < len(self._names):
+        self.exact = {name: label for label, name in enumerate(self._names)}
+        if len(self.exact) < len(self._names):
             raise ValueError(f"classes= needs names that all differ, not: {listed(self._names)}.")
         self._loose: dict[str | int, int | None] = {}  # None where two names look alike.
         for label, name in enumerate(self._names):
             self._loose[_loosely(name)] = None if _loosely(name) in self._loose else label
-        self._has_numeric_names = any(isinstance(name, int) for name in self._loose)
+        # A label may also be a number already, unless it could be mistaken for a name.
+        has_numeric_names = any(isinstance(name, int) for name in self._loose)
+        self.numbers_below = 0 if has_numeric_names else len(names)
 
     def __contains__(self, name: str) -> bool:
-        return name in self._exact
+        return name in self.exact
 
     def named(self, name: str) -> int:
-        label = self._exact[name] if name in self._exact else self._loose.get(_loosely(name))
+        label = self.exact[name] if name in self.exact else self._loose.get(_loosely(name))
         if label is None:
             raise SampleError(
                 f"the label {name[:80]!r} is not in classes= ({listed(self._names)})."
@@ -110,9 +131,10 @@ class _Classes:
         return label
 
     def named_or_numbered(self, text: str) -> int:
-        """Also take a label that is a number already, unless it could be mistaken for a name."""
-        number = None if self._has_numeric_names else _whole_number(text)
-        return number if number is not None and 0 <= number < len(self._names) else self.named(text)
+        number = _whole_number(text)
+        return (
+            number if number is not None and 0 <= number < self.numbers_below else self.named(text)
+        )
 
 
 def class_names(classes: Iterable[str | int]) -> list[str]:

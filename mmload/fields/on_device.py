@@ -12,7 +12,8 @@ import numpy as np
 import torch
 
 from mmload.device.nested import map_leaves
-from mmload.fields.base import BaseField, Context
+from mmload.fields.base import BaseField
+from mmload.fields.context import Context
 from mmload.fields.decoders import DecoderChain
 from mmload.fields.image.colour import Normalizer
 from mmload.fields.image.field import Image
@@ -28,10 +29,10 @@ Finisher = Callable[[Any, torch.Tensor | None, torch.device], Any]
 
 
 class Split(NamedTuple):
-    """`careful` does what `host` does, but leaves the GPU nothing to decode."""
+    """A field's halves. `on_cpu` does what `host` does, but leaves the GPU nothing to decode."""
 
     host: BaseField
-    careful: BaseField
+    on_cpu: BaseField
     finisher: Finisher | None
 
 
@@ -81,6 +82,8 @@ def _decoded(field: Image, pending: PendingImages, registry: Registry, device: t
 
 class _PlanOnly(Image):
     """Draws each JPEG's crop from its header, and leaves its pixels to the GPU."""
+
+    _suits_the_core = False
 
     def __init__(self, field: Image) -> None:
         vars(self).update(vars(field))

@@ -9,11 +9,13 @@ import torch
 
 from mmload import options as checks
 from mmload.dataset.cells import Cell
+from mmload.dataset.table import Record
 from mmload.errors import SampleError, listed
-from mmload.fields.base import BaseField, Context, Transform
+from mmload.fields.base import BaseField, Transform
+from mmload.fields.context import Context
 from mmload.fields.decoders import DecoderChain
 from mmload.fields.selection import Part
-from mmload.fields.tensors import as_list, stack
+from mmload.fields.tensors import NDArray, as_list, stack
 from mmload.plugin.decoder import Request
 from mmload.plugin.registry import Registry
 
@@ -28,8 +30,12 @@ class Value(BaseField):
     _modality = "json"
     _accepts_null = True
 
-    def _as_it_is(self, cell: Any) -> Any:
-        return cell if type(cell) in (int, float, bool, str) else None
+    @property
+    def _loads_columns(self) -> bool:
+        return self._is_plain
+
+    def _values_of(self, cells: list[Any]) -> list[Any]:
+        return [cell if type(cell) in (int, float, bool, str) else None for cell in cells]
 
     def _load(self, part: Part, context: Context) -> Any:
         if isinstance(part.content, Cell):
@@ -39,7 +45,7 @@ class Value(BaseField):
         return copy.deepcopy(part.content)  # The batch is the user's to change; the rows are not.
 
     def _column(self, values: Sequence[Any]) -> Any:
-        has_null = not self._optional and any(value is None for value in values)
+        has_null = not self._optional and type(None) in map(type, values)
         return as_list(values) if has_null else stack(values)
 
 
@@ -131,9 +137,16 @@ class _AboutTheSample(BaseField):
         super().__init__(transform=transform, optional=optional, many=many)
         self._selector = None
 
+    @property
+    def _loads_columns(self) -> bool:
+        return self._is_plain
+
 
 class Key(_AboutTheSample):
     """The samples' keys, as a list of `str`."""
+
+    def _known_values(self, name: str, records: Sequence[Record], valid: NDArray) -> Any:
+        return [record.key for record in records] if self._is_plain else None
 
     def _load(self, part: Part, context: Context) -> Any:
         return context.key
@@ -141,6 +154,9 @@ class Key(_AboutTheSample):
 
 class Valid(_AboutTheSample):
     """`bool (B,)`: false where a row only stands in, for padding or for a sample that failed."""
+
+    def _known_values(self, name: str, records: Sequence[Record], valid: NDArray) -> Any:
+        return valid.tolist() if self._is_plain else None
 
     def _load(self, part: Part, context: Context) -> Any:
         return context.valid

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from mmload import options
 from mmload.errors import SampleError
-from mmload.fields.base import BaseField, Context
+from mmload.fields.base import BaseField
+from mmload.fields.context import Context
 from mmload.fields.plain import Value
 
 Seconds = float | str | None  # A number, or the source of one: a column, or a path into JSON.

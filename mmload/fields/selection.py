@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from mmload.dataset.cells import Cell
@@ -24,7 +24,7 @@ class Part(NamedTuple):
         content: A cell's value, bytes, or the `Location` of bytes that are not fetched yet.
         json_paths: If the value lies inside JSON, the paths to try.
         url: The file that it comes from, for messages.
-        cache_key: Set if the memory cache wants the part once it is decoded.
+        keep_as: Set if the memory cache wants the part once it is decoded: its number in the job.
         limits: Its own data set's, in a mix of several.
     """
 
@@ -33,7 +33,7 @@ class Part(NamedTuple):
     extension: str = ""
     json_paths: tuple[str, ...] = ()
     url: str | None = None
-    cache_key: Hashable = None
+    keep_as: int | None = None
     limits: Limits | None = None
 
 

@@ -34,8 +34,11 @@ def stack(values: Sequence[Any]) -> Any:
     `None` stands for a missing value: zeros in a stack, and itself in a list.
     """
     present = [value for value in values if value is not None]
-    if present and all(isinstance(value, numbers.Real | np.bool_) for value in present):
-        return _stack_numbers(values, present)
+    types = set(map(type, present))
+    if types == {str}:
+        return list(values)
+    if present and all(issubclass(each, numbers.Real | np.bool_) for each in types):
+        return _stack_numbers(values, present, types)
     tensors = [as_tensor(value) for value in present]
     kinds = {(t.shape, t.dtype) if isinstance(t, torch.Tensor) else None for t in tensors}
     if len(kinds) != 1 or None in kinds:
@@ -62,11 +65,10 @@ def as_tensor(value: Any) -> Any:
     return torch.from_numpy(value)
 
 
-def _stack_numbers(values: Sequence[Any], present: list[Any]) -> Any:
+def _stack_numbers(values: Sequence[Any], present: list[Any], types: set[type]) -> Any:
     array = np.array(present)
-    is_rounded = array.dtype.kind == "f" and any(
-        isinstance(value, int) and abs(value) > 2**53 for value in present
-    )
+    may_round = array.dtype.kind == "f" and types != {float}
+    is_rounded = may_round and any(isinstance(each, int) and abs(each) > 2**53 for each in present)
     if is_rounded or array.dtype == object:  # Such as 64-bit hashes, which must stay exact.
         return list(values)
     if len(present) < len(values):

@@ -2,18 +2,21 @@
 
 import dataclasses
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from mmload import options
 from mmload.dataset.table import FolderLabel
 from mmload.errors import SampleError
-from mmload.fields.base import BaseField, Context, Transform
+from mmload.fields.base import BaseField, Transform
+from mmload.fields.context import Context
 from mmload.fields.decoders import DecoderChain
+from mmload.fields.reader import Chunk, PartsByRow, Reader
 from mmload.fields.selection import Part
 from mmload.fields.tensors import NDArray
 from mmload.fields.tokens import Tokens
-from mmload.plugin.decoder import Request
+from mmload.plugin.decoder import Decoder, Request
+from mmload.plugin.registry import Registry
 
 
 class Text(BaseField):
@@ -64,9 +67,24 @@ class Text(BaseField):
         elif (max_length, pad_value, pad_to, pad_side) != (None,) * 4:
             raise ValueError("max_length=, pad_value=, pad_to= and pad_side= need a tokenizer=.")
 
-    def _as_it_is(self, cell: Any) -> str | None:
-        is_text = isinstance(cell, str) and cell and not cell.isspace()
-        return str(cell) if is_text and self._tokens is None else None
+    @property
+    def _loads_columns(self) -> bool:
+        return self._is_plain and self._tokens is None
+
+    def _reader(self, name: str, registry: Registry) -> Reader:
+        return TextFileReader(self, name, registry, self._in_files if self._loads_columns else None)
+
+    def _values_of(self, cells: list[Any]) -> list[str | None] | None:
+        if self._tokens:
+            return None
+        return [str(cell) if isinstance(cell, str) and cell.strip() else None for cell in cells]
+
+    def _in_files(self, files: list[bytes], decoder: Decoder) -> Sequence[str | None]:
+        request = Request(options={"encoding": self._encoding})
+        try:
+            return [decoder.decode(file, request) for file in files]
+        except ValueError:  # The loop over samples finds which file it is.
+            return [None] * len(files)
 
     def _load(self, part: Part, context: Context) -> Any:
         content = part.content
@@ -95,9 +113,38 @@ class Text(BaseField):
         return self._tokens.padded([ids])[0] if self._many else ids
 
     def _column(self, values: Sequence[Any]) -> Any:
-        if self._tokens:
-            return self._tokens.padded(values)
-        return list(values) if {*map(type, values)} == {str} else super()._column(values)
+        return self._tokens.padded(values) if self._tokens else super()._column(values)
+
+
+class TextFileReader(Reader):
+    """Loads a chunk's text files in one go, where only the built-in text decoder could get them."""
+
+    def __init__(
+        self,
+        field: BaseField,
+        name: str,
+        registry: Registry,
+        values_in: Callable[[list[bytes], Decoder], Sequence[Any]] | None,
+    ) -> None:
+        """`values_in` returns each file's value, or `None` to leave it to the loop over samples."""
+        super().__init__(field, name, registry)
+        self._decoder = registry.built_in_decoder("text", "text")
+        self._values_in = values_in if registry.is_alone(self._decoder) else None
+
+    def load(
+        self, chunk: Chunk, parts: PartsByRow, values: list[Any], stack: NDArray | None
+    ) -> None:
+        if parts and self._values_in:
+            files = {
+                row: file
+                for row, (part, file) in chunk.files(parts).items()
+                if type(file) is bytes and not part.extension.lower().endswith(".gz")
+            }
+            found = self._values_in([*files.values()], self._decoder)
+            for row, value in zip(files, found, strict=True):
+                values[row] = value
+            parts = {row: own for row, own in parts.items() if values[row] is None}
+        super().load(chunk, parts, values, stack)
 
 
 def read_text(part: Part, context: Context, encoding: str | None) -> str:

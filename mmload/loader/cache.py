@@ -1,50 +1,76 @@
-"""Joins one loader to a `Cache`."""
+"""The `LoaderCache`, which joins one loader to a `Cache`.
+
+The memory cache is asked before a job runs, and is filled from its result. So the builder sees only
+plain data: a `Decoded` or bytes in place of a location, and a number on each part to be kept.
+"""
 
 import contextlib
-from collections.abc import Sequence, Sized
+import hashlib
+import math
+from collections.abc import Hashable, Sequence, Sized
+from typing import NamedTuple
 
-from mmload.batch.job import Row
+from mmload.batch.job import Column, Job, Kept
 from mmload.batch.spec import BatchSpec
 from mmload.cache.cache import Cache
 from mmload.cache.counts import Counts
 from mmload.cache.disk_fetcher import CachedStorage, DiskFetcher
 from mmload.cache.names import Names, hashed
-from mmload.loader.recall import Recall
+from mmload.dataset.dataset import Dataset
+from mmload.fields.context import input_name
+from mmload.fields.selection import Part
 from mmload.samplers.base import Sampler
 from mmload.samplers.shard_stream import ShardStreamSampler
 from mmload.storage.location import Location
 from mmload.storage.storage import Fetched, Storage
 
+#: A part that memory lacks: the key of its decoded value if it can have one, and its content.
+Miss = tuple[Hashable, object]
+
+
+class _Form(NamedTuple):
+    """How a field's parts are held decoded.
+
+    Attributes:
+        name: Covers the options and plugins that decide the value.
+        needs: The other columns whose parts decide it too: a segment's times, or a followed clip.
+    """
+
+    name: bytes
+    needs: tuple[str, ...]
+
 
 class LoaderCache:
-    """Lasts as long as its loader. Any thread but the loop's may call it.
+    """One loader's use of the memory and disk caches. Any thread may call it, with its own jobs.
 
     Attributes:
         memory, disk: `None` where there is no such cache.
     """
 
     def __init__(
-        self, cache: Cache | None, recipe: BatchSpec, data: object, feed: Sampler, storage: Storage
+        self, cache: Cache | None, spec: BatchSpec, data: object, sampler: Sampler, storage: Storage
     ) -> None:
         if not isinstance(cache, Cache | None):
             raise TypeError(f"cache={cache!r} must be an mmload.Cache, as in Cache(memory='8GB').")
-        self._feed = feed
+        self._data = data
         self._storage = storage
-        self._names = names = Names(storage.access)
+        self._names = Names(storage.access)
         self._memory_counts, self._disk_counts = Counts(), Counts()
         self._length = len(data) if isinstance(data, Sized) else None
         self._longest_loop = 0
         self._data_name = ""
         self._streams_remotely = False
-        self.memory: Recall | None = None
+        self._horizon = -math.inf
+        self._last_size = 0  # Of a decoded value.
+        self.memory = cache._memory if cache else None
         self.disk: DiskFetcher | None = None
         if cache and cache._memory:
-            plugins = cache._numbers_of(recipe.registry.plugins)
-            self.memory = Recall(cache._memory, recipe, plugins, names, self._memory_counts)
+            plugins = cache._numbers_of(spec.registry.plugins)
+            self._forms = {name: _form(spec, name, plugins) for name in spec.all_fields}
         if cache and cache._disk:
-            self.disk = DiskFetcher(cache._disk, storage, names, self._disk_counts)
-            if isinstance(feed, ShardStreamSampler):
-                self._streams_remotely = feed.read_through(CachedStorage(storage, self.disk))
+            self.disk = DiskFetcher(cache._disk, storage, self._names, self._disk_counts)
+            if isinstance(sampler, ShardStreamSampler):
+                self._streams_remotely = sampler.read_through(CachedStorage(storage, self.disk))
 
     @property
     def is_on(self) -> bool:
@@ -60,35 +86,110 @@ class LoaderCache:
             "cache_hits": memory.hits + disk.hits,
         }
 
-    def look_up(self, rows: Sequence[Row], so_far: int) -> None:
-        """Put what memory holds into a window's rows, with which a loop has `so_far` in all."""
+    def advance(self, jobs: Sequence[Job], so_far: int) -> None:
+        """Tell the caches that these jobs come next, with which a loop has `so_far` samples."""
         self._longest_loop = max(self._longest_loop, so_far)  # A stream's length, as far as known.
-        self._data_name = self._data_name or self._name_data(rows)
-        progress = self._data_name, len(rows), self._length or self._longest_loop
+        self._data_name = self._data_name or self._name_data(jobs)
+        samples = sum(job.size for job in jobs)
+        progress = self._data_name, samples, self._length or self._longest_loop
         if self.memory:
-            self.memory.advance(*progress)
-            self.memory.look_up(rows)
-        if self.disk and (self._streams_remotely or any(map(self._remote, rows))):
+            self._horizon = self.memory.advance(*progress)
+        if self.disk and (self._streams_remotely or any(map(self._needs_remote_bytes, jobs))):
             self.disk.advance(*progress)
 
-    def fetch_now(self, row: Row) -> Fetched:
-        """Look up and fetch one row that is in no window."""
-        if self.memory:
-            self.memory.look_up([row])
-        fetched: Fetched = {}
-        if self.disk and (remote := self._remote(row)):
-            fetched = self._storage.scheduler.wait_for(self.disk.fetch(remote))
-        return fetched | self._storage.fetch_now([x for x in row.locations() if x not in fetched])
+    def look_up(self, job: Job) -> list[Miss]:
+        """Put what memory holds into a job. Return the misses, which `Part.keep_as` numbers."""
+        if not (memory := self.memory):
+            return []
+        located, job.columns, job.cache_room = job.columns, {}, memory.room(self._horizon)
+        # Keeping a picture means decoding all of it, which is in vain if the cache is full.
+        has_room = job.cache_room >= self._last_size
+        hits, misses, not_held = 0, list[Miss](), 0
+        for name, column in located.items():
+            form, parts = self._forms[name], column.parts.copy()
+            for row, own in column.parts.items():
+                found = []
+                for part in own or ():
+                    content, key = part.content, form and self._key(form, part, located, row)
+                    if key and (decoded := memory.get(key)) is not None:
+                        found.append(Part(part.name, decoded, *part[2:]))
+                        hits += 1
+                        continue
+                    if isinstance(content, Location):
+                        held = memory.get(self._names.of(content))
+                        content = content if held is None else held
+                    elif not key:  # A cell that needs neither reading nor decoding.
+                        found.append(part)
+                        continue
+                    is_held = content is not part.content  # As bytes, that is.
+                    hits, not_held = hits + is_held, not_held + (not is_held)
+                    slot = len(misses) if key and has_room else None
+                    found.append(Part(part.name, content, *part[2:5], slot, part.limits))
+                    misses.append((key, content))
+                parts[row] = own and found
+            job.columns[name] = Column(column.values, parts)
+        self._memory_counts.add(hits, not_held)
+        return misses
 
-    def _remote(self, row: Row) -> list[Location]:
-        return [each for each in row.locations() if not self._storage.is_local(each.url)]
+    def fill(self, misses: list[Miss], kept: Kept) -> None:
+        """Offer each part that was missed: decoded if its field kept that, or else as bytes."""
+        assert self.memory
+        for slot, (key, content) in enumerate(misses):
+            if decoded := kept.decoded.get(slot):
+                self._last_size = decoded.nbytes
+                self.memory.put(key, decoded, decoded.nbytes, self._horizon)
+            elif isinstance(content, Location) and (data := kept.files.get(content)) is not None:
+                self.memory.put(self._names.of(content), data, len(data), self._horizon)
 
-    def _name_data(self, rows: Sequence[Row]) -> str:
+    def fetch_now(self, remote: list[Location]) -> Fetched:
+        """Fetch bytes that belong to no window, through the disk cache."""
+        if self.disk and remote:
+            return self._storage.scheduler.wait_for(self.disk.fetch(remote))
+        return self._storage.fetch_now(remote)
+
+    def _needs_remote_bytes(self, job: Job) -> bool:
+        return bool(self._storage.remote_among(job.locations()))
+
+    def _key(self, form: _Form, part: Part, columns: dict[str, Column], row: int) -> Hashable:
+        """Return the key of a part's decoded value, or `None` if it cannot be held so."""
+        if part.json_paths or not isinstance(part.content, Location | bytes):
+            return None
+        if not form.needs:
+            return form.name, part.extension, self._identity(part)
+        needed = (columns[name].parts[row] or () for name in form.needs)
+        others = [[(each.json_paths, self._identity(each)) for each in own] for own in needed]
+        if any(identity is None for own in others for _, identity in own):
+            return None
+        return form.name, part.extension, self._identity(part), hashed(others)
+
+    def _identity(self, part: Part) -> Hashable:
+        content = part.content
+        if isinstance(content, Location):
+            return self._names.of(content)
+        if isinstance(content, bytes):
+            return hashlib.sha256(content).digest()
+        if isinstance(content, str | int | float):
+            return type(content).__name__, repr(content)
+        return None
+
+    def _name_data(self, jobs: Sequence[Job]) -> str:
         """Name the data, the same in each run and rank. A clash only changes what is evicted."""
-        about: object = [row.key for row in rows[:1]]
-        if self._length:
+        about: object = [job.keys[0] for job in jobs[:1]]
+        if isinstance(self._data, Dataset):
             with contextlib.suppress(Exception):  # If it matters, it happens again in its own row.
-                first = self._feed.record(0)
+                first = self._data._table.sample(0)
                 files = (each for each in first.parts.values() if isinstance(each, Location))
                 about = [first.key, *map(self._names.of, (Location(first.root), *files))]
         return hashed((self._length, about)).hex()
+
+
+def _form(spec: BatchSpec, name: str, plugins: list[int]) -> _Form | None:
+    field = spec.all_fields[name]
+    if (own := field._cache_name()) is None:
+        return None
+    needs = tuple(input_name(name, option) for option in field._inputs())
+    if field._follows is None:
+        return _Form(hashed((own, plugins)), needs)
+    if (followed := _form(spec, field._follows, plugins)) is None:
+        return None
+    return _Form(hashed((own, followed.name)), (*needs, field._follows, *followed.needs))

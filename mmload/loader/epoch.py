@@ -1,179 +1,182 @@
-"""Makes a loader's batches: in the caller, on threads, or in helper processes."""
+"""The stages that make a loader's batches, and the run of them through an epoch.
+
+Sampler -Step-> locate -Job-> fetch -Job-> Executor(BatchBuilder) -Result-> device -> Loader
+"""
 
 import contextlib
 import dataclasses
-import enum
 import functools
-from collections.abc import Callable, Generator, Iterator
-from itertools import takewhile
+from collections.abc import Generator, Iterable
+from typing import Any
 
 import torch
 
-from mmload.batch.builder import Assembly
-from mmload.batch.job import Delivery, samples_in
+from mmload.batch.builder import BatchBuilder
+from mmload.batch.job import Result, count_samples
+from mmload.batch.locator import Locator
 from mmload.device.buffers import Buffers
-from mmload.device.transfer import Transfer, transfer_to
-from mmload.executors.auto import Hiring
-from mmload.executors.counts import Threads, WorkerCounts
-from mmload.executors.torch_threads import one_torch_thread
-from mmload.loader.advice import NO_THREADS, remedy
+from mmload.device.torch_threads import with_one_torch_thread
+from mmload.executors.auto import AutoExecutor
+from mmload.executors.base import Execute, Executor
+from mmload.executors.counts import WorkerCounts
+from mmload.executors.processes import Helpers, ProcessExecutor
+from mmload.executors.threads import ThreadExecutor, tuners_for
 from mmload.loader.cache import LoaderCache
 from mmload.loader.device_stage import DeviceStage
-from mmload.loader.planner import Supply
-from mmload.loader.solo import SOLO, Solo
+from mmload.loader.planner import PlannedStep, Planner
 from mmload.order.plan import Place, Step
 from mmload.pipeline import machine
+from mmload.pipeline.groups import in_groups, ungrouped
 from mmload.pipeline.meters import Meters
+from mmload.pipeline.queue import bytes_in
 from mmload.pipeline.run import Run
-from mmload.pipeline.stages import Map, Source
-from mmload.pipeline.stats import Stats
+from mmload.pipeline.stages import FlatMap, Map, Source, Stage
 from mmload.samplers.base import Sampler, SamplerOptions
 from mmload.storage.storage import Storage
 
-Deliveries = Generator[Delivery, None, None]
-
-_BATCHES_AHEAD = 2
-_SOLO_AHEAD = 16  # Handing the GIL over costs as much as a small batch, so do it for many.
-
-
-class _Way(enum.Enum):
-    """Who makes the batches. They are the same in each way, so it may change between any two."""
-
-    STAGES = "each stage's own threads"
-    SOLO = "one thread for all stages"
-    HELPERS = "helper processes"
+_SAMPLES_LOCATED = 256  # Remote files are asked for once they are located, which hides latency.
+_MOST_BATCHES_LOCATED = 64
+_SOLO_SAMPLES = 1024  # Waking another thread costs as much as a tiny batch, so do it for many.
 
 
-class Production:
-    """Lasts as long as its loader, so that all it starts stays warm. Only the consumer calls it."""
+@dataclasses.dataclass(slots=True)
+class FinishedStep:
+    """A step with its batch."""
 
-    def __init__(
-        self,
-        *,
-        finishing: DeviceStage,
-        feed: Sampler,
-        batching: SamplerOptions,
-        storage: Storage,
-        caching: LoaderCache,
-        staffing: WorkerCounts,
-        device: torch.device | None,
-    ) -> None:
-        self.meters = Meters(weigh=samples_in)
-        self._finishing = finishing
-        self._feed = feed
-        self._options = batching
-        self._storage = storage
-        self._caching = caching
-        self._hiring = Hiring(staffing, finishing.recipe, storage, caching, batching, self.meters)
-        self._threads = Threads(staffing.threads, is_tuned=staffing.is_tuned)
-        may_go_solo = staffing.is_tuned and machine.has_gil() and not finishing.decodes
-        self._solo = Solo(self.meters, is_allowed=may_go_solo)
-        self._device = device
-        self._transfer: Transfer | None = None
+    step: Step
+    result: Result
+
+    @property
+    def size(self) -> int:
+        return self.result.size
+
+    @property
+    def nbytes(self) -> int:
+        return bytes_in(self.result.batch)
+
+
+FinishedSteps = Generator[FinishedStep, None, None]
+
+
+@dataclasses.dataclass(kw_only=True)
+class Stages:
+    """A loader's stages. They last as long as it does, so that all they start stays warm.
+
+    Call `run_epoch` from the user's thread.
+    """
+
+    sampler: Sampler
+    options: SamplerOptions
+    cache: LoaderCache
+    device: DeviceStage
+    counts: WorkerCounts
+    storage: Storage
+
+    def __post_init__(self) -> None:
+        spec, stall_warning = self.device.spec, self.options.stall_warning
+        self.meters = Meters(weigh=count_samples)
+        self._helpers = Helpers(self.counts, spec, self.storage, self.meters, stall_warning)
+        self._tuners = tuners_for(self.counts.threads) if self.counts.is_tuned else {}
         self._buffers = Buffers()
-        self._next_supply = self._new_supply()
+        self._new_planner = functools.partial(
+            Planner, Locator(spec), self.sampler, self.cache, self.storage, self.options.window_size
+        )
+        self._next_planner = self._new_planner()
 
-    def deliveries(self, place: Place) -> Deliveries:
+    def run_epoch(self, place: Place) -> FinishedSteps:
         """Yield the rest of an epoch."""
-        if self._device and not self._transfer:  # By now the rank has chosen its GPU.
-            self._transfer = transfer_to(self._device)
-            self._buffers, self._hiring.pinner = self._transfer.buffers(), self._transfer.pin
+        if transfer := self.device.connect():  # By now the rank has chosen its GPU.
+            self._buffers, self._helpers.pinner = transfer.buffers(), transfer.pin
         machine.release_now_and_then()
-        make = self._on_workers if self._hiring.staffing.threads else self._in_the_caller
-        with contextlib.closing(make(place)) as making:
-            for delivery in making:
-                if self._transfer:
-                    self._transfer.receive(delivery.batch)
-                yield delivery
-
-    def stats(self) -> Stats:
-        staffing, idle = self._hiring.staffing, {SOLO}
-        if self.meters.work(SOLO).items > self.meters.work("decode").items:
-            idle = self.meters.stages.copy().keys() - {SOLO, "device"}
-        advise = functools.partial(remedy, self._finishing, staffing, self._caching)
-        stats = self.meters.snapshot(advise, idle)
-        return stats if staffing.threads else dataclasses.replace(stats, advice=NO_THREADS)
+        torch.get_num_threads()  # Settles this thread's count before the workers change theirs.
+        planner, self._next_planner = self._next_planner, self._new_planner()
+        builder = BatchBuilder(self.device.spec, self.storage, self._buffers)
+        with contextlib.ExitStack() as ending:
+            ending.callback(planner.cancel)
+            ending.callback(builder.cancel)
+            finished_steps = self._start(place, planner, builder, ending)
+            for finished in ending.enter_context(contextlib.closing(finished_steps)):
+                self.device.receive(finished.result.batch)
+                yield finished
 
     def close(self) -> None:
-        self._storage.scheduler.close()
+        self.storage.scheduler.close()
         self.meters.stop_all()
         self._buffers.clear()
 
-    def _in_the_caller(self, place: Place) -> Deliveries:
-        supply = self._new_supply()
-        made = self._assembly(supply).make_each(supply.drafts(self._feed.windows(place)))
-        finish = self._finisher(supply) if self._transfer else lambda delivery: delivery
-        try:
-            while True:
-                with one_torch_thread():
-                    if (delivery := next(made, None)) is None:
-                        return
-                    delivery = finish(delivery)
-                yield delivery
-        finally:
-            supply.cancel()
+    def _start(
+        self, place: Place, planner: Planner, builder: BatchBuilder, ending: contextlib.ExitStack
+    ) -> FinishedSteps:
+        if self.counts.threads and not self.counts.is_solo:
+            executor = ending.enter_context(contextlib.closing(self._executor(builder)))
+            windows = self.sampler.windows_ahead(place, self._next_planner.locate_early)
+            return self._run(self._stages(windows, planner, executor))
+        made = self._one_by_one(self.sampler.windows(place), planner, builder)
+        if not self.counts.threads:
+            return with_one_torch_thread(made)
+        groups = in_groups(made, _SOLO_SAMPLES // self.options.batch_size)
+        return ungrouped(self._run([Source(name="solo", items=groups, buffer=1)]))
 
-    def _on_workers(self, place: Place) -> Deliveries:
-        """When another way becomes the best, a run stops taking steps, and a new one follows it."""
-        torch.get_num_threads()  # Settles this thread's count before the workers change theirs.
-        epoch, is_outdated = place.epoch, True
+    def _executor(self, builder: BatchBuilder) -> Executor:
+        counts, scheduler = self.counts, self.storage.scheduler
+        self._helpers.replace_lost()
+        if counts.helpers and not counts.is_optional:
+            return ProcessExecutor(self._helpers)
+        on_threads = ThreadExecutor(builder, counts.threads, self._tuners, scheduler, self.meters)
+        return AutoExecutor(on_threads, self._helpers) if counts.helpers else on_threads
 
-        def goes_on(_: list[Step]) -> bool:
-            return not is_outdated
+    def _stages(
+        self, windows: Iterable[list[Step]], planner: Planner, executor: Executor
+    ) -> list[Stage]:
+        async def make(planned: PlannedStep) -> FinishedStep:
+            result = await executor.run(planned.job, planner.stand_ins(planned.step))
+            return self._finish(planned, result)
 
-        while is_outdated and place.epoch == epoch:
-            way, is_outdated = self._best_way(), False
-            supply, self._next_supply = self._next_supply, self._new_supply()
-            windows = self._feed.windows_ahead(place, self._next_supply.locate_early)
-            self._solo.begin()
-            with contextlib.closing(self._run(way, supply, takewhile(goes_on, windows))) as run:
-                for delivery in run:
-                    if self._feed.can_jump and way is not _Way.HELPERS and not is_outdated:
-                        self._solo.count(delivery.samples, is_remote=supply.has_gone_remote)
-                        is_outdated = self._best_way() is not way
-                    place = delivery.step.after
-                    yield delivery
+        located = min(_SAMPLES_LOCATED // self.options.batch_size, _MOST_BATCHES_LOCATED)
+        stages: list[Stage] = [
+            Source(name="order", items=windows, buffer=0),
+            # The next window is located, and so fetched, while this one is used.
+            FlatMap(
+                name="locate",
+                function=planner.locate,
+                concurrency=1 + self.sampler.has_windows,
+                buffer=located if self.options.batch_sampler is None else 8,
+            ),
+            Map(name="fetch", function=planner.fetch, buffer=0),
+            Execute(executor=executor, function=make, buffer=1 if self.device.is_used else 2),
+        ]
+        if self.device.is_used:
+            # nvJPEG keeps its thread busy, so a second one works on the next batch.
+            send, count = functools.partial(self._send, planner), 1 + self.device.decodes
+            stages.append(Map(name="device", function=send, concurrency=count, buffer=1))
+        return stages
 
-    def _best_way(self) -> _Way:
-        if self._hiring.try_to_hire():
-            return _Way.HELPERS
-        return _Way.SOLO if self._solo.is_on else _Way.STAGES
+    def _one_by_one(
+        self, windows: Iterable[list[Step]], planner: Planner, builder: BatchBuilder
+    ) -> FinishedSteps:
+        """Take each step through the same stages in turn, on the calling thread."""
+        for window in windows:
+            for planned in planner.locate(window):
+                finished = self._build(planner, planner.fetch_now(planned), builder)
+                yield self._send(planner, finished) if self.device.is_used else finished
 
-    def _run(self, way: _Way, supply: Supply, windows: Iterator[list[Step]]) -> Deliveries:
-        with contextlib.ExitStack() as ending:
-            ending.callback(supply.cancel)
-            match way:
-                case _Way.STAGES:
-                    ahead = 1 if self._transfer else _BATCHES_AHEAD
-                    assembling = self._assembly(supply).stages(self._threads, ahead=ahead)
-                    stages = supply.stages(windows) + assembling
-                case _Way.SOLO:
-                    made = self._assembly(supply).make_each(supply.drafts(windows))
-                    stages = [Source(name=SOLO, items=made, buffer=_SOLO_AHEAD)]
-                case _Way.HELPERS:
-                    delegated = ending.enter_context(self._hiring.stages(supply))
-                    stages = supply.stages(windows) + delegated
-            if self._transfer:
-                # nvJPEG keeps its thread busy, so a second one works on the next batch.
-                count = 1 + self._finishing.decodes
-                finish = self._finisher(supply)
-                stages.append(Map(name="device", function=finish, concurrency=count, buffer=1))
-            scheduler, stall_warning = self._storage.scheduler, self._options.stall_warning
-            yield from Run(stages, scheduler, self.meters, stall_warning)
+    def _run(self, stages: list[Stage]) -> Generator[Any, None, None]:
+        yield from Run(stages, self.storage.scheduler, self.meters, self.options.stall_warning)
 
-    def _assembly(self, supply: Supply) -> Assembly:
-        return Assembly(self._finishing.recipe, supply, self._storage, self._buffers)
+    def _build(self, planner: Planner, planned: PlannedStep, builder: BatchBuilder) -> FinishedStep:
+        return self._finish(planned, builder.build(planned.job, planner.stand_ins(planned.step)))
 
-    def _new_supply(self) -> Supply:
-        recipe = self._finishing.recipe
-        return Supply(recipe, self._feed, self._storage, self._caching, self._options)
+    def _finish(self, planned: PlannedStep, result: Result) -> FinishedStep:
+        if result.kept:
+            self.cache.fill(planned.misses, result.kept)
+            result = result._replace(kept=None)
+        return FinishedStep(planned.step, result)
 
-    def _finisher(self, supply: Supply) -> Callable[[Delivery], Delivery]:
-        recipe = self._finishing.careful_recipe
-        careful = Assembly(recipe, supply, self._storage, self._buffers)
+    def _send(self, planner: Planner, finished: FinishedStep) -> FinishedStep:
+        def remake_on_cpu() -> Result:
+            builder = BatchBuilder(self.device.cpu_spec, self.storage, self._buffers)
+            planned = planner.fetch_now(planner.locate([finished.step])[0])
+            return self._build(planner, planned, builder).result
 
-        def remake(step: Step) -> Delivery:
-            return next(careful.make_each(supply.drafts([[step]])))
-
-        assert self._transfer
-        return functools.partial(self._finishing.finish, self._transfer, remake)
+        result = self.device.send(finished.result, finished.step.seed, remake_on_cpu)
+        return FinishedStep(finished.step, result)

@@ -12,24 +12,23 @@ from typing import Any, Literal, Self, get_args
 from mmload import options
 from mmload.batch.spec import BatchSpec, OnError, Output, checked_fields, user_function
 from mmload.cache.cache import Cache
+from mmload.dataset.dataset import Dataset
+from mmload.device.torch_threads import use_one_torch_thread
 from mmload.device.transfer import Device, checked_device
 from mmload.errors import Error
-from mmload.executors.counts import staffing
-from mmload.executors.torch_threads import use_one_torch_thread
+from mmload.executors.counts import worker_counts
 from mmload.fields.base import BaseField
 from mmload.fields.plain import Valid
 from mmload.loader.cache import LoaderCache
 from mmload.loader.device_stage import DeviceStage
-from mmload.loader.epoch import Production
-from mmload.loader.feeds import Data, feed_for
+from mmload.loader.epoch import Stages
 from mmload.loader.position import Position
-from mmload.loader.stats import ErrorBudget, LoaderStats, Tally
+from mmload.loader.stats import Counters, ErrorBudget, LoaderStats, report
 from mmload.pipeline.scheduler import Scheduler
 from mmload.plugin.registry import Registry
-from mmload.samplers import state
-from mmload.samplers.base import SamplerOptions
+from mmload.samplers import Data, sampler_for, state
+from mmload.samplers.base import Ranks, SamplerOptions
 from mmload.samplers.batch_samplers import BatchSampler
-from mmload.samplers.ranks import Ranks
 
 _log = logging.getLogger("mmload")
 
@@ -57,7 +56,7 @@ class Loader:
         threads: How many decode at once. `"auto"` starts at one for each core, and takes more or
             fewer as long as that pays. `0` does all the work in the caller, for debuggers.
         processes: Move the threads into this many helper processes, off the training loop's GIL.
-            `"auto"` does so once it pays, where there are more cores than one GIL can feed.
+            `"auto"` does so once Python's work on single samples shows that it pays.
         device: Where batches are copied ahead of use. `"cuda"` is the caller's current GPU.
         output: `"torch"` for tensors, or `"numpy"` for arrays.
         cache: Keeps samples in memory, or remote bytes on disk, for later epochs.
@@ -133,7 +132,7 @@ class Loader:
             stall_warning=stall_warning,
         )
         self._max_error_rate = options.number("max_error_rate", max_error_rate, most=1)
-        self._recipe = BatchSpec(
+        self._spec = BatchSpec(
             fields=checked_fields(fields, registry),
             registry=registry,
             transform=user_function("transform", transform),
@@ -149,23 +148,30 @@ class Loader:
             options.positive("stall_warning", stall_warning)
         if (target := checked_device(device)) and output == "numpy":
             raise ValueError('output="numpy" gives arrays on the CPU, so leave device= out.')
-        finishing = DeviceStage(self._recipe, on_cuda=target is not None and target.type == "cuda")
+        device_stage = DeviceStage(self._spec, target)
 
         self._scheduler = Scheduler(prepare_thread=use_one_torch_thread)
         storage = dataset._storage.on(self._scheduler, registry)
-        self._feed = feed_for(dataset, self._options, storage)
-        self._caching = LoaderCache(cache, finishing.recipe, dataset, self._feed, storage)
-        self._production = Production(
-            finishing=finishing,
-            feed=self._feed,
-            batching=self._options,
-            storage=storage,
-            caching=self._caching,
-            staffing=staffing(threads, processes, finishing, caches=bool(self._caching.memory)),
-            device=target,
+        self._sampler = sampler_for(dataset, self._options, storage)
+        loader_cache = LoaderCache(cache, device_stage.spec, dataset, self._sampler, storage)
+        counts = worker_counts(
+            threads,
+            processes,
+            device_stage.spec,
+            decodes_on_gpu=device_stage.decodes,
+            has_memory_cache=bool(loader_cache.memory),
+            is_local=isinstance(dataset, Dataset) and not dataset._table.has_remote_files,
         )
-        self._position = Position(self._feed, shuffled=shuffle)
-        self._tally = Tally()
+        self._stages = Stages(
+            sampler=self._sampler,
+            options=self._options,
+            cache=loader_cache,
+            device=device_stage,
+            counts=counts,
+            storage=storage,
+        )
+        self._position = Position(self._sampler, shuffled=shuffle)
+        self._counters = Counters()
         self._stand_ins_are_marked = any(isinstance(field, Valid) for field in fields.values())
         weakref.finalize(self, self._scheduler.close).atexit = False
 
@@ -178,9 +184,9 @@ class Loader:
         return self._options.batch_size
 
     @property
-    def sampler(self) -> "_Sampler":
+    def sampler(self) -> "_EpochSetter":
         """For trainers, which call `loader.sampler.set_epoch`."""
-        return _Sampler(self.set_epoch)
+        return _EpochSetter(self.set_epoch)
 
     @property
     def batch_sampler(self) -> BatchSampler | None:
@@ -204,7 +210,7 @@ class Loader:
 
         It is the same on every rank, so saving rank 0's is enough.
         """
-        return state.saved(self._position.reached, self._feed, self._options)
+        return state.saved(self._position.reached, self._sampler, self._options)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Have the next loop, or one that has not yet given a batch, start at a saved place.
@@ -215,51 +221,50 @@ class Loader:
         Raises:
             StateError: The state is damaged, or is of other data, another seed or a newer format.
         """
-        self._position.move_to(state.restored(state_dict, self._feed, self._options))
+        self._position.move_to(state.restored(state_dict, self._sampler, self._options))
 
     def __len__(self) -> int:
         """The steps of a whole epoch."""
-        return self._feed.steps_in(self.epoch)
+        return self._sampler.steps_in(self.epoch)
 
     def __iter__(self) -> Generator[Any, None, None]:
         self._check_open()
         loop, start = self._position.begin_loop(), self._position.start
         place, budget = start, ErrorBudget(self._max_error_rate)
-        with contextlib.closing(self._production.deliveries(start)) as deliveries:
-            for delivery in deliveries:
-                budget.spend(delivery)
-                if delivery.has_stand_ins:
+        with contextlib.closing(self._stages.run_epoch(start)) as finished_steps:
+            for finished in finished_steps:
+                step, result = finished.step, finished.result
+                budget.spend(result)
+                if result.has_stand_ins:
                     self._warn_of_stand_ins()
-                self._tally.add(delivery)
-                self._feed.handed_over(delivery.step)
-                self._position.advance(loop, place := delivery.step.after)
+                self._counters.add(result, step.dropped)
+                self._sampler.handed_over(step)
+                self._position.advance(loop, place := step.after)
                 if place.epoch != start.epoch:
-                    deliveries.close()
+                    finished_steps.close()
                     self._log_stats(start.epoch)
-                    yield delivery.batch
+                    yield result.batch
                     return
-                yield delivery.batch
+                yield result.batch
                 self._check_open()
         # No batch was known to be the last: the feed is live, or too short for one.
         if place.step == 0:
             warnings.warn(f"This epoch has no batch: {self!r}.", stacklevel=2)
-        self._tally.dropped += self._feed.dropped_at(place)
-        self._position.advance(loop, self._feed.start_of(start.epoch + 1))
+        self._counters.dropped += self._sampler.dropped_at(place)
+        self._position.advance(loop, self._sampler.start_of(start.epoch + 1))
         self._log_stats(start.epoch)
 
     def stats(self) -> LoaderStats:
         """Return counts, each stage's work and advice, over all loops so far. Print it."""
-        counts: dict[str, Any] = vars(self._tally) | self._caching.counts()
-        counts["skipped_shards"] = len(self._dataset.skipped_shards)
-        return LoaderStats(**vars(self._production.stats()), **counts)
+        return report(self._stages, self._counters, len(self._dataset.skipped_shards))
 
     def trace(self, path: str | os.PathLike[str]) -> contextlib.AbstractContextManager[None]:
         """Record each stage's work inside a `with` block, and save it as a file for Perfetto."""
-        return self._production.meters.tracer.saving(path)
+        return self._stages.meters.tracer.saving(path)
 
     def close(self) -> None:
         """Cancel all work and end the threads and helpers within two seconds. Batches stay."""
-        self._production.close()
+        self._stages.close()
 
     def __enter__(self) -> Self:
         return self
@@ -268,9 +273,7 @@ class Loader:
         self.close()
 
     def __repr__(self) -> str:
-        return (
-            f"<Loader of {self._dataset}, in batches of {self.batch_size}: {self._recipe.fields}>"
-        )
+        return f"<Loader of {self._dataset}, in batches of {self.batch_size}: {self._spec.fields}>"
 
     def _check_open(self) -> None:
         if self._scheduler.closed:
@@ -291,5 +294,7 @@ class Loader:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Sampler:
+class _EpochSetter:
+    """What `Loader.sampler` gives."""
+
     set_epoch: Callable[[int], None]

@@ -1,121 +1,148 @@
-"""The first two stages, locate and fetch. They stay in the loader's own process."""
+"""The `Planner`, which turns steps into jobs and fetches their remote bytes."""
 
+import dataclasses
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from mmload.batch.job import Draft, Row, contents_of
+from mmload.batch.job import Job, StandIns
 from mmload.batch.locator import Locator
-from mmload.batch.spec import BatchSpec
 from mmload.errors import Error
-from mmload.loader.cache import LoaderCache
-from mmload.order.plan import Pick, Step
-from mmload.pipeline.stages import FlatMap, Map, Source, Stage
-from mmload.samplers.base import Sampler, SamplerOptions
-from mmload.storage.location import Location
-from mmload.storage.read_ahead import ReadAhead
-from mmload.storage.storage import Fetched, Storage
-
-_SAMPLES_LOCATED = 256  # Remote files are asked for once they are located, which hides latency.
-_MOST_BATCHES_LOCATED = 64
+from mmload.loader.cache import LoaderCache, Miss
+from mmload.order.plan import Step
+from mmload.pipeline.queue import Failure
+from mmload.samplers.base import Sampler
+from mmload.storage.read_ahead import PendingReads, ReadAhead
+from mmload.storage.storage import Fetched, Storage, size_of
 
 
-class Supply:
-    """Finds the rows and the remote bytes of one run. Any thread may call it."""
+@dataclasses.dataclass(slots=True)
+class PlannedStep:
+    """A step with its job, and with what the loader keeps back from the builder.
+
+    Attributes:
+        misses: The job's parts that the memory cache lacks.
+        reads: The remote bytes that are on their way.
+        nbytes: The encoded bytes that the job holds, which the queues are bounded by.
+    """
+
+    step: Step
+    job: Job
+    misses: list[Miss] = dataclasses.field(default_factory=list)
+    reads: PendingReads | None = None
+    nbytes: int = 0
+
+    @property
+    def size(self) -> int:
+        return self.step.size
+
+
+class Planner:
+    """The stages locate and fetch, for one loop. Any thread may call it."""
 
     def __init__(
         self,
-        recipe: BatchSpec,
-        feed: Sampler,
+        locator: Locator,
+        sampler: Sampler,
+        cache: LoaderCache,
         storage: Storage,
-        caching: LoaderCache,
-        batching: SamplerOptions,
+        window_size: int,
     ) -> None:
-        self._locator = Locator(recipe, feed.record)
-        self.has_gone_remote = False
-        self._feed = feed
-        self._options = batching
+        self._locator = locator
+        self._sampler = sampler
+        self._cache = cache
         self._storage = storage
-        self._caching = caching
-        self._rows_located = 0
-        fetch = caching.disk.fetch if caching.disk else None
-        self._read_ahead = ReadAhead(storage, batching.window_size, fetch)
-        self._located_early: list[tuple[int, list[Step], list[Draft]]] = []
-        self.is_cancelled = False
+        self._read_ahead = ReadAhead(storage, window_size, cache.disk.fetch if cache.disk else None)
+        self._located_early: list[tuple[object, list[PlannedStep | Failure]]] = []
+        self._samples_located = 0
+        self._is_cancelled = False
 
-    def stages(self, windows: Iterable[list[Step]]) -> list[Stage]:
-        """Return the stages from steps to drafts that hold their remote bytes."""
-        located = min(_SAMPLES_LOCATED // self._options.batch_size, _MOST_BATCHES_LOCATED)
-        return [
-            Source(name="order", items=windows, buffer=0),
-            # The next window is located, and so fetched, while this one is used.
-            FlatMap(
-                name="locate",
-                function=self._locate,
-                concurrency=1 + self._feed.has_windows,
-                buffer=located if self._options.batch_sampler is None else 8,
-            ),
-            Map(name="fetch", function=self._fetch, buffer=0),
-        ]
+    def locate(self, window: list[Step]) -> list[PlannedStep | Failure]:
+        """Make the steps' jobs, ask the memory cache, and start to fetch what is remote.
 
-    def drafts(self, windows: Iterable[list[Step]]) -> Iterator[Draft]:
-        """Do what the stages do, on the calling thread."""
-        for window in windows:
-            for draft in self._locate(window):
-                yield self._storage.scheduler.wait_for(self._fetch(draft)) if draft.claim else draft
-
-    def cancel(self) -> None:
-        self.is_cancelled = True
-        self._read_ahead.cancel()
+        If a step raises, the list ends with its failure, so that the steps before it still go on.
+        """
+        if self._located_early and self._located_early[0][0] == _identity(window):
+            return self._located_early.pop()[1]
+        self._sampler.prepare(window, self._storage)
+        planned: list[PlannedStep] = []
+        failures: list[Failure] = []
+        try:
+            planned.extend(PlannedStep(step, self._job(step)) for step in window)
+        except Exception as error:
+            if not planned:
+                raise
+            failures.append(Failure(error))
+        if self._cache.is_on:
+            self._samples_located += sum(each.size for each in planned)
+            self._cache.advance([each.job for each in planned], self._samples_located)
+            for each in planned:
+                each.misses = self._cache.look_up(each.job)
+        remote = [self._storage.remote_among(each.job.locations()) for each in planned]
+        if any(remote):
+            for each, reads in zip(planned, self._read_ahead.expect(remote), strict=True):
+                each.reads = reads
+        for each in planned:
+            each.nbytes = _bytes_in(each.job)
+        return [*planned, *failures]
 
     def locate_early(self, window: list[Step]) -> None:
-        """Start on the reads of the window that this run is expected to begin with."""
-        if not self._caching.is_on:  # This epoch's last reads may yet bring a cache those bytes.
-            self._located_early.append((os.getpid(), window, self._locate(window)))
+        """Start on the reads of the window that this planner's loop is expected to begin with."""
+        if not self._cache.is_on:  # This epoch's last reads may yet bring a cache those bytes.
+            self._located_early.append((_identity(window), self.locate(window)))
 
-    def _locate(self, window: list[Step]) -> list[Draft]:
-        """Look up each sample's parts, and ask for the remote bytes."""
-        if self._located_early and self._located_early[0][:2] == (os.getpid(), window):
-            return self._located_early.pop()[2]
-        self._feed.prepare(window, self._storage)
-        drafts = [self._draft(step) for step in window]
-        if self._caching.is_on:
-            located = [row for draft in drafts for row in draft.rows]
-            self._rows_located += len(located)
-            self._caching.look_up(located, self._rows_located)
-        remote = [self._remote_contents(draft) for draft in drafts]
-        if any(remote):
-            self.has_gone_remote = True
-            for draft, claim in zip(drafts, self._read_ahead.expect(remote), strict=True):
-                draft.claim = claim
-        return drafts
+    async def fetch(self, planned: PlannedStep) -> PlannedStep:
+        """Wait for a job's remote bytes."""
+        fetched = await self._read_ahead.take(planned.reads) if planned.reads else {}
+        return _moved(planned, fetched)
 
-    async def _fetch(self, draft: Draft) -> Draft:
-        """Wait for a draft's remote bytes."""
-        if draft.claim:
-            draft.hold(await self._read_ahead.take(draft.claim))
-        return draft
+    def fetch_now(self, planned: PlannedStep | Failure) -> PlannedStep:
+        """Do what `fetch` does, blocking. A failure is raised, as a pipeline would raise it."""
+        if isinstance(planned, Failure):
+            raise planned.opened()
+        if planned.reads:
+            return self._storage.scheduler.wait_for(self.fetch(planned))
+        return _moved(planned, {})
 
-    def stand_ins(self, pick: Pick) -> Iterator[tuple[Row, Fetched]]:
-        """Yield candidates, with their bytes, for the row of a pick that failed."""
-        for candidate in self._feed.stand_ins(pick):
-            row = self._locator.row(candidate)
-            yield row, self._caching.fetch_now(row)
+    def stand_ins(self, step: Step) -> StandIns:
+        """Return the function that gives the builder candidates for a step's failed rows."""
+        searches: dict[int, Iterator[Step]] = {}
 
-    def offer(self, decoded: Iterable[Row], fetched: Fetched) -> None:
-        if memory := self._caching.memory:
-            memory.offer(decoded, fetched)
+        def next_candidate(row: int) -> Job | None:
+            search = searches.setdefault(row, self._sampler.stand_ins(step, row))
+            if (candidate := next(search, None)) is None:
+                return None
+            self._cache.look_up(job := self._job(candidate))
+            job.fetched = self._cache.fetch_now(self._storage.remote_among(job.locations()))
+            return job
 
-    def _draft(self, step: Step) -> Draft:
-        if self.is_cancelled or self._storage.scheduler.closed:
+        return next_candidate
+
+    def cancel(self) -> None:
+        self._is_cancelled = True
+        self._read_ahead.cancel()
+
+    def _job(self, step: Step) -> Job:
+        if self._is_cancelled or self._storage.scheduler.closed:
             raise Error("The loader is closed.")
-        return Draft(step, [self._locator.row(pick) for pick in step.picks])
+        job = self._locator.job(self._sampler.records(step), step.seeds, step.valid, step.seed)
+        job.is_last = step.after.step == 0
+        return job
 
-    def _remote_contents(self, draft: Draft) -> list[Location]:
-        """Note the bytes that a draft holds already, and return what it needs from afar."""
-        remote: list[Location] = []
-        for content in contents_of(draft.rows):
-            if isinstance(content, bytes):
-                draft.nbytes += len(content)
-            elif isinstance(content, Location) and not self._storage.is_local(content.url):
-                remote.append(content)
-        return remote
+
+def _identity(window: list[Step]) -> object:
+    """Return what equals only for the same steps in the same process: a fork has no reads."""
+    return os.getpid(), [(s.seed, s.after, s.samples.tobytes(), s.seeds.tobytes()) for s in window]
+
+
+def _moved(planned: PlannedStep, fetched: Fetched) -> PlannedStep:
+    """Move a job into a new `PlannedStep`, since the old one lives as long as its window."""
+    planned.job.fetched = fetched
+    nbytes = planned.nbytes + size_of(fetched)
+    moved = PlannedStep(planned.step, planned.job, planned.misses, None, nbytes)
+    del planned.job, planned.reads, planned.misses
+    return moved
+
+
+def _bytes_in(job: Job) -> int:
+    parts = [own for column in job.columns.values() for own in column.parts.values() if own]
+    return sum([len(p.content) for own in parts for p in own if type(p.content) is bytes])

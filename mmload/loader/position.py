@@ -9,14 +9,14 @@ _RESTARTS_BEFORE_WARNING = 3
 
 
 class Position:
-    """Where the next loop starts, and how far the latest got. Only the consumer touches it.
+    """Where the next loop starts, and how far the latest got. Only the user's thread calls it.
 
     The first loop to hand over its last batch moves the start, unless it was moved in between. So
     an abandoned loop leaves no trace on the next, nor on another that is still going.
     """
 
-    def __init__(self, feed: Sampler, *, shuffled: bool) -> None:
-        self._feed = feed
+    def __init__(self, sampler: Sampler, *, shuffled: bool) -> None:
+        self._sampler = sampler
         self._shuffled = shuffled
         self.move_to(0)
 
@@ -26,7 +26,7 @@ class Position:
 
     @property
     def start(self) -> Place:
-        return self._feed.start_of(self._start) if isinstance(self._start, int) else self._start
+        return self._sampler.start_of(self._start) if isinstance(self._start, int) else self._start
 
     @property
     def reached(self) -> Place:

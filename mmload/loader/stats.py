@@ -1,15 +1,30 @@
-"""Counts what was handed over and what was not, and decides when errors are too many."""
+"""A loader's report: its counts, its stages' work and the advice. Also its budget for errors."""
 
 import dataclasses
+import functools
 import logging
+from typing import Any
 
-from mmload.batch.job import Delivery
+from mmload.batch.job import Result
 from mmload.errors import giving_up
+from mmload.loader.epoch import Stages
+from mmload.pipeline.machine import usable_cores
 from mmload.pipeline.stats import Stats
 
 _log = logging.getLogger("mmload")
 
 _JUDGED_FROM = 100
+
+_STAGES = ("order", "locate", "fetch", "read", "decode", "collate", "solo", "device")
+_NO_THREADS = 'threads=0 works between your steps, and measures nothing. Pass threads="auto".'
+_REMEDIES = {
+    "order": "The stream or sampler sets the pace. A Dataset of plain shards is read in parallel.",
+    "locate": "Looking samples up sets the pace. Move slow work from Dataset.map to transform=.",
+    "read": "The disk sets the pace. Try fewer, larger files (mmload pack), or Cache(memory=).",
+    "collate": "Batching sets the pace. Move work from collate= or batch_transform= to transform=.",
+    "solo": "One thread sets the pace. Try larger batches, processes=, or threads= on a slow disk.",
+    "device": "The device's share sets the pace. Send less: uint8, a smaller size, fewer frames.",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,19 +69,19 @@ class LoaderStats(Stats):
 
 
 @dataclasses.dataclass
-class Tally:
-    """Only the consumer's thread updates it."""
+class Counters:
+    """What a loader has handed over, and what it has not. Only the user's thread updates them."""
 
     batches: int = 0
     samples: int = 0
     skipped: int = 0
     dropped: int = 0
 
-    def add(self, delivery: Delivery) -> None:
+    def add(self, result: Result, dropped: int) -> None:
         self.batches += 1
-        self.samples += delivery.samples - len(delivery.failures)
-        self.skipped += len(delivery.failures)
-        self.dropped += delivery.step.dropped
+        self.samples += result.size - len(result.failures)
+        self.skipped += len(result.failures)
+        self.dropped += dropped
 
 
 class ErrorBudget:
@@ -77,10 +92,10 @@ class ErrorBudget:
         self._samples = 0
         self._failures = 0
 
-    def spend(self, delivery: Delivery) -> None:
-        self._samples += delivery.samples
-        self._failures += len(delivery.failures)
-        for error in delivery.failures:
+    def spend(self, result: Result) -> None:
+        self._samples += result.size
+        self._failures += len(result.failures)
+        for error in result.failures:
             _log.warning("Left out: %s", error)
             self._last = error
         if self._samples >= _JUDGED_FROM and self._failures / self._samples > self._rate:
@@ -89,3 +104,32 @@ class ErrorBudget:
                 f"With it, {self._failures:,} of {self._samples:,} samples have failed, which is "
                 f"past max_error_rate={self._rate}. Mend the data, or raise that option.",
             )
+
+
+def report(stages: Stages, counters: Counters, skipped_shards: int) -> LoaderStats:
+    stats = stages.meters.snapshot(functools.partial(_remedy, stages))
+    facts: dict[str, Any] = vars(stats) | vars(counters) | stages.cache.counts()
+    facts["stages"] = tuple(sorted(stats.stages, key=lambda stage: _STAGES.index(stage.name)))
+    facts["advice"] = stats.advice if stages.counts.threads else _NO_THREADS
+    return LoaderStats(**facts, skipped_shards=skipped_shards)
+
+
+def _remedy(stages: Stages, bottleneck: str) -> str:
+    """Say what to try when a training loop waits for its loader."""
+    device, counts, cache = stages.device, stages.counts, stages.cache
+    if bottleneck == "fetch":
+        which = "a larger cache" if cache.is_on else "Cache(disk=) for later epochs"
+        return f"The network sets the pace. Try {which}, or shards for loose files (mmload pack)."
+    if bottleneck != "decode":
+        return _REMEDIES[bottleneck]
+    if not counts.is_tuned and counts.threads < usable_cores():
+        return f'Decoding sets the pace, on threads={counts.threads}. Pass threads="auto".'
+    if device.spec.runs_python:
+        where = "Move it into the field's options" if counts.helpers else "Try processes="
+        return f"Decoding or your transform sets the pace. {where}, or transform on the GPU."
+    tries = ["more cores", "smaller files"]
+    if not cache.memory:
+        tries.append("Cache(memory=)")
+    if device.could_decode:
+        tries.append('Image(decode="cuda")')
+    return f"Decoding sets the pace. Try {', '.join(tries[:-1])} or {tries[-1]}."

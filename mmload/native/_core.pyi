@@ -62,6 +62,12 @@ def decode_jpegs(
         for. The whole pictures, by their files' indices. And the seconds spent in reading.
     """
 
+def read_files(places: Sequence[tuple[Any, ...]], most: int) -> list[bytes | None]:
+    """Read local files in one call, without the GIL. Each starts `(path, start, stop, version)`.
+
+    A file gives `None` on any trouble, or if it has over `most` bytes.
+    """
+
 def uses_avx2() -> bool: ...
 def allow_avx2(is_allowed: bool) -> None:
     """Choose between the AVX2 kernels, if the processor has them, and the portable ones."""

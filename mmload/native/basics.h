@@ -75,6 +75,12 @@ void with_pixel_size(int size, const auto& function) {
   }
 }
 
+// Returns the bytes that some vectors hold.
+template <typename... T>
+Index memory_of(const std::vector<T>&... vectors) {
+  return static_cast<Index>(((vectors.capacity() * sizeof(T)) + ...));
+}
+
 // Returns `count` items of a vector that only grows, so that reusing it costs no page faults. The
 // items hold whatever an earlier use left.
 template <typename T>

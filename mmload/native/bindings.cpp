@@ -143,14 +143,9 @@ Output to_output(const PyOutput& array, Index row, Size size, const Style& style
   return std::span(static_cast<float*>(array.data()) + (row * count), count);
 }
 
-// The caller keeps `file` alive.
-std::variant<Bytes, FileRange> to_file(nb::handle file) {
-  if (nb::isinstance<nb::bytes>(file)) {
-    const auto bytes = nb::borrow<nb::bytes>(file);
-    return Bytes(static_cast<const std::uint8_t*>(bytes.data()), bytes.size());
-  }
+FileRange to_range(nb::handle file) {
   const auto place = nb::cast<nb::tuple>(file);
-  check(place.size() >= 4, "A file must be bytes, or (path, start, stop, version).");
+  check(place.size() >= 4, "A file's place must be (path, start, stop, version).");
   const auto path = nb::steal<nb::bytes>(PyUnicode_EncodeFSDefault(nb::object(place[0]).ptr()));
   if (!path.is_valid()) {  // No file has such a name, and none has an empty one.
     PyErr_Clear();
@@ -160,6 +155,15 @@ std::variant<Bytes, FileRange> to_file(nb::handle file) {
                    nb::cast<Index>(place[1]),
                    nb::cast<std::optional<Index>>(place[2]),
                    nb::cast<std::optional<std::string>>(place[3])};
+}
+
+// The caller keeps `file` alive.
+std::variant<Bytes, FileRange> to_file(nb::handle file) {
+  if (!nb::isinstance<nb::bytes>(file)) {
+    return to_range(file);
+  }
+  const auto bytes = nb::borrow<nb::bytes>(file);
+  return Bytes(static_cast<const std::uint8_t*>(bytes.data()), bytes.size());
 }
 
 template <typename T>
@@ -211,6 +215,29 @@ void py_render(const PyPixels& pixels, const PyPlan& numbers, const PyStyle& opt
   const PixelView view = {pixels.data(), pixels.stride(0), pixels.stride(1), pixels.stride(2)};
   const WithoutGil released;
   render_pixels(view, plan, style, output);
+}
+
+nb::list py_read_files(const std::vector<nb::object>& places, Index most) {
+  std::vector<FileRange> ranges;
+  std::ranges::transform(places, std::back_inserter(ranges), to_range);
+  std::vector<std::optional<std::vector<std::uint8_t>>> files(ranges.size());
+  {
+    const WithoutGil released;
+    FileReader reader;
+    for (std::size_t index = 0; index < files.size(); ++index) {
+      try {
+        reader.read(ranges[index], most, files[index].emplace());
+      } catch (const Declined&) {
+        files[index].reset();
+      }
+    }
+  }
+  nb::list result;
+  for (auto& file : files) {
+    result.append(file ? nb::object(nb::bytes(file->data(), file->size())) : nb::none());
+    file.reset();
+  }
+  return result;
 }
 
 nb::tuple py_decode_jpegs(const std::vector<nb::object>& files,
@@ -271,6 +298,7 @@ NB_MODULE(_core, module) {
   module.def("decode_jpegs", py_decode_jpegs, "files"_a, "seeds"_a, "geometry"_a, "style"_a,
              "exif"_a, "limits"_a, "progress"_a, "out"_a.noconvert() = nb::none(),
              "rows"_a = nb::tuple());
+  module.def("read_files", py_read_files, "places"_a, "most"_a);
   module.def("uses_avx2", uses_avx2);
   module.def("allow_avx2", allow_avx2, "is_allowed"_a);
 }

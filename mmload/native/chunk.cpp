@@ -4,6 +4,7 @@
 #include <array>
 #include <chrono>
 #include <memory>
+#include <new>
 
 #include "colour.h"
 #include "entropy.h"
@@ -73,9 +74,10 @@ struct Workspace {
   std::vector<std::uint8_t> unturned;
 
   [[nodiscard]] Index memory() const {
-    Index total = std::ssize(file) + std::ssize(unturned) + renderer.memory();
+    Index total = std::ssize(file) + std::ssize(unturned) + renderer.memory() + resampling.memory();
     for (int lane = 0; lane < kLanes; ++lane) {
-      total += scans[lane].memory() + pictures[lane].planes.memory();
+      const Picture& picture = pictures[lane];
+      total += scans[lane].memory() + picture.planes.memory() + picture.resampling.memory();
     }
     return total;
   }
@@ -99,6 +101,19 @@ void check_limits(Size stored, const Job& job, const Limits& limits) {
   const Index most_pixels = limits.decoded_size / 3;
   require(stored.area() <= std::min(limits.pixels, most_pixels) && height <= most_pixels / width,
           Status::kOverLimit);
+}
+
+// Calls a function, and returns whether it got through. If not, the job's status says why.
+bool attempt(Job& job, const auto& function) {
+  try {
+    function();
+    return true;
+  } catch (const Declined& declined) {
+    job.status = declined.status;
+  } catch (const std::bad_alloc&) {
+    job.status = Status::kOverLimit;
+  }
+  return false;
 }
 
 class ChunkDecoder {
@@ -133,11 +148,8 @@ class ChunkDecoder {
            !progress_.is_cancelled.load(std::memory_order_relaxed)) {
       progress_.job.store(report_.jobs, std::memory_order_relaxed);
       Job& job = jobs_[report_.jobs++];
-      try {
-        start(job, lane);
+      if (attempt(job, [&] { start(job, lane); })) {
         return true;
-      } catch (const Declined& declined) {
-        job.status = declined.status;
       }
     }
     return false;
@@ -173,7 +185,7 @@ class ChunkDecoder {
     }
     const auto before = std::chrono::steady_clock::now();
     const Bytes bytes =
-        read_range(std::get<FileRange>(job.file), options_.limits.file_size, space_.file);
+        reader_.read(std::get<FileRange>(job.file), options_.limits.file_size, space_.file);
     const std::chrono::duration<double> took = std::chrono::steady_clock::now() - before;
     report_.seconds_reading += took.count();
     return bytes;
@@ -191,18 +203,11 @@ class ChunkDecoder {
   bool take_run(int lane) {
     Scan& scan = space_.scans[lane];
     Picture& picture = space_.pictures[lane];
-    try {
+    const bool is_sound = attempt(*picture.job, [&] {
       picture.planes.add(scan.finish_run());
-    } catch (const Declined& declined) {
-      picture.job->status = declined.status;
-      return false;
-    }
-    if (scan.is_done()) {
-      finish(picture);
-      return false;
-    }
-    scan.start_run();
-    return true;
+      scan.is_done() ? finish(picture) : scan.start_run();
+    });
+    return is_sound && !scan.is_done();
   }
 
   void finish(const Picture& picture) {
@@ -243,6 +248,7 @@ class ChunkDecoder {
   const ChunkOptions& options_;
   Progress& progress_;
   Workspace& space_;
+  FileReader reader_;
   int live_ = 0;
   Index bytes_taken_ = 0;
   ChunkReport report_;

@@ -24,7 +24,7 @@ class Scan {
 
   [[nodiscard]] bool is_done() const { return blocks_left_ == 0; }
   [[nodiscard]] HuffmanTables::Slots slots() const { return slots_; }
-  [[nodiscard]] Index memory() const { return std::ssize(bytes_); }
+  [[nodiscard]] Index memory() const { return memory_of(bytes_, interval_ends_); }
 
  private:
   friend class Lockstep;

@@ -40,6 +40,10 @@ class Taps {
     return std::span(weights_).subspan(output * stride_, counts_[output]);
   }
 
+  [[nodiscard]] Index memory() const {
+    return memory_of(firsts_, counts_, weights_, running_sums_);
+  }
+
  private:
   void pick_nearest(Side side, bool is_reversed);
   template <Filter kFilter>

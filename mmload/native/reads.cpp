@@ -4,25 +4,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <utility>
+
 namespace mmload {
 namespace {
-
-class OpenFile {
- public:
-  // O_NONBLOCK, since opening a named pipe must not wait.
-  explicit OpenFile(const std::string& path)
-      : descriptor_(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)) {
-    require(descriptor_ >= 0, Status::kUnreadable);
-  }
-  OpenFile(const OpenFile&) = delete;
-  OpenFile& operator=(const OpenFile&) = delete;
-  ~OpenFile() { close(descriptor_); }
-
-  [[nodiscard]] int descriptor() const { return descriptor_; }
-
- private:
-  int descriptor_;
-};
 
 // This must spell a version as the local adapter does.
 std::string version_of(const struct stat& status) {
@@ -39,11 +24,27 @@ std::string version_of(const struct stat& status) {
 
 }  // namespace
 
-Bytes read_range(const FileRange& range, Index most, std::vector<std::uint8_t>& memory) {
-  require(range.path.find('\0') == std::string::npos, Status::kUnreadable);
-  const OpenFile file(range.path);
+void FileReader::open_file(const std::string& path) {
+  if (descriptor_ < 0 || path != path_) {
+    close_file();
+    require(path.find('\0') == std::string::npos, Status::kUnreadable);
+    path_ = path;
+    // O_NONBLOCK, since opening a named pipe must not wait.
+    descriptor_ = open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    require(descriptor_ >= 0, Status::kUnreadable);
+  }
+}
+
+void FileReader::close_file() {
+  if (descriptor_ >= 0) {
+    close(std::exchange(descriptor_, -1));
+  }
+}
+
+Bytes FileReader::read(const FileRange& range, Index most, std::vector<std::uint8_t>& memory) {
+  open_file(range.path);
   struct stat status{};
-  require(fstat(file.descriptor(), &status) == 0 && S_ISREG(status.st_mode), Status::kUnreadable);
+  require(fstat(descriptor_, &status) == 0 && S_ISREG(status.st_mode), Status::kUnreadable);
   require(!range.version || range.version == version_of(status), Status::kUnreadable);
   const Index stop = range.stop.value_or(status.st_size);
   require(0 <= range.start && range.start <= stop && stop <= status.st_size, Status::kUnreadable);
@@ -51,7 +52,7 @@ Bytes read_range(const FileRange& range, Index most, std::vector<std::uint8_t>& 
 
   const MutableBytes bytes = scratch(memory, stop - range.start);
   for (MutableBytes rest = bytes; !rest.empty();) {
-    const Index count = pread(file.descriptor(), rest.data(), rest.size(), stop - std::ssize(rest));
+    const Index count = pread(descriptor_, rest.data(), rest.size(), stop - std::ssize(rest));
     require(count > 0, Status::kUnreadable);
     rest = rest.subspan(count);
   }

@@ -17,7 +17,24 @@ struct FileRange {
   std::optional<std::string> version;  // The size and time that the file must still have.
 };
 
-// Returns the range's bytes, which lie in `memory`. Declines on any trouble, or past `most` bytes.
-Bytes read_range(const FileRange& range, Index most, std::vector<std::uint8_t>& memory);
+// Keeps the last file open, since the next range often lies in the same shard.
+class FileReader {
+ public:
+  FileReader() = default;
+  FileReader(const FileReader&) = delete;
+  FileReader& operator=(const FileReader&) = delete;
+  ~FileReader() { close_file(); }
+
+  // Returns the range's bytes, which lie in `memory`. Declines on any trouble, or past `most`
+  // bytes.
+  Bytes read(const FileRange& range, Index most, std::vector<std::uint8_t>& memory);
+
+ private:
+  void open_file(const std::string& path);
+  void close_file();
+
+  std::string path_;
+  int descriptor_ = -1;
+};
 
 }  // namespace mmload

@@ -48,6 +48,8 @@ class Resampling {
             across_.length()};
   }
 
+  [[nodiscard]] Index memory() const { return down_.memory() + across_.memory(); }
+
  private:
   friend class Renderer;
 
@@ -61,7 +63,9 @@ class Renderer {
   // `read_row` gives the rows of the resampling's region. `out` has exactly the viewport's size.
   void render(const Resampling& resampling, const Style& style, ReadRow read_row, Output out);
 
-  [[nodiscard]] Index memory() const { return resizer_.memory(); }
+  [[nodiscard]] Index memory() const {
+    return resizer_.memory() + memory_of(padding_, gains_, shifts_);
+  }
 
  private:
   void write(Bytes levels, Index place, Output out) const;

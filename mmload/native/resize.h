@@ -23,7 +23,9 @@ class Resizer {
   // as the rows are asked for in order.
   Bytes row(Index y);
 
-  [[nodiscard]] Index memory() const { return std::ssize(ring_); }
+  [[nodiscard]] Index memory() const {
+    return memory_of(ring_, rows_in_ring_, taps_, row_memory_, group_offsets_, group_weights_);
+  }
 
   // The AVX2 kernel makes this many pixels at once, from their taps in pairs.
   static constexpr int kGroup = 8;

@@ -4,16 +4,16 @@ A lap is one pass through the data. It is also an epoch, unless `steps_per_epoch
 """
 
 import dataclasses
-import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+import numpy.typing as npt
 
 from mmload.order.batchers import Batcher, Batches
 from mmload.order.partition import Phase
-from mmload.order.permutation import permute
-from mmload.order.seeds import derive, hash_name, scramble
+from mmload.order.permutation import Indices, permute
+from mmload.order.seeds import Seeds, derive, hash_name, scramble
 
 _SAMPLE, _BATCH = map(hash_name, ("sample", "batch"))
 
@@ -23,7 +23,7 @@ class Place(NamedTuple):
 
     Attributes:
         step: The steps taken in this epoch.
-        legs: The steps taken in this lap, with each world size and batch size in turn.
+        phases: The steps taken in this lap, with each world size and batch size in turn.
     """
 
     epoch: int
@@ -32,35 +32,55 @@ class Place(NamedTuple):
     phases: tuple[Phase, ...]
 
 
-class Pick(NamedTuple):
-    """One row of a batch: which sample, the seed of its augmentation, and whether it counts."""
-
-    sample: int
-    seed: int
-    valid: bool = True
-
-
-class Step(NamedTuple):
-    """All that is needed to make one batch. It does not depend on the steps before it.
+@dataclasses.dataclass(frozen=True, eq=False)
+class Step:
+    """What one batch holds, with a row for each sample. It does not depend on the steps before it.
 
     Attributes:
+        seeds: Each row's, from which its augmentation follows.
+        valid: False where a row is a stand-in: a repeated sample that fills an empty row.
+        seed: The batch's own.
         after: The place once this batch is handed over.
         dropped: The samples that `drop_last` cuts next to it.
     """
 
-    picks: list[Pick]
+    samples: Indices
+    seeds: Seeds
+    valid: npt.NDArray[np.bool_]
     seed: int
     after: Place
     dropped: int = 0
 
+    @property
+    def size(self) -> int:
+        return len(self.samples)
+
+    def padded(self, size: int) -> Self:
+        """Fill the step up with stand-ins. They repeat its own samples, so cost no more reads."""
+        if size <= self.size:
+            return self
+        rows = np.arange(self.size, size, dtype=np.uint64)
+        twins = np.arange(len(rows)) % self.size
+        return dataclasses.replace(
+            self,
+            samples=np.append(self.samples, self.samples[twins]),
+            seeds=np.append(self.seeds, derive(self.seeds[twins], rows)),
+            valid=np.append(self.valid, np.zeros(len(rows), bool)),
+        )
+
+    def stand_in(self, sample: int, seed: int) -> Self:
+        """Return a step like this one, whose only row is a stand-in."""
+        seeds, valid = np.array([seed], np.uint64), np.array([False])
+        return dataclasses.replace(self, samples=np.array([sample]), seeds=seeds, valid=valid)
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Plan:
-    """Strings laps into epochs.
+    """One rank's order of steps, which joins laps into epochs.
 
     Attributes:
         samples: How many different samples there are, to take stand-ins from.
-        leg: This run's world size and batch size, with no steps.
+        phase: This run's world size and batch size, with no steps.
     """
 
     batcher: Batcher
@@ -91,7 +111,8 @@ class Plan:
             start = place
             for window in self._lap(place):
                 if dropped:
-                    window[0], dropped = window[0]._replace(dropped=window[0].dropped + dropped), 0
+                    first = dataclasses.replace(window[0], dropped=window[0].dropped + dropped)
+                    window[0], dropped = first, 0
                 place = window[-1].after
                 yield window
             if place == start:  # `drop_last` left this lap no step.
@@ -103,7 +124,7 @@ class Plan:
                 )
 
     def _phases_from(self, place: Place) -> tuple[Phase, ...]:
-        """Return the lap's legs, the last being the one that this run goes on with."""
+        """Return the lap's phases, the last being the one that this run goes on with."""
         goes_on = place.phases and place.phases[-1]._replace(steps=0) == self.phase
         return place.phases if goes_on else (*place.phases, self.phase)
 
@@ -117,7 +138,7 @@ class Plan:
         epoch, step, lap, _ = place
         for batches in share.batches:
             window = []
-            picks = self._picks(batches, lap)
+            seeds, rows = self._seeds(batches, lap), slice(0, 0)
             for size in batches.sizes:
                 seed = derive(self.seed, lap, _BATCH, self.rank, len(phases), phase.steps)
                 step, phase = step + 1, Phase(*phase[:3], phase.steps + 1)
@@ -126,8 +147,10 @@ class Plan:
                     after = Place(epoch, step, lap + 1, ())
                 if step >= self.steps_per_epoch if self.steps_per_epoch else ends_lap:
                     after = after._replace(epoch=epoch + 1, step=0)
-                rows = self._filled(list(itertools.islice(picks, size)), seed)
-                window.append(Step(rows, seed, after, share.dropped if ends_lap else 0))
+                rows = slice(rows.stop, rows.stop + size)
+                columns = batches.samples[rows], seeds[rows], np.ones(size, bool)
+                dropped = share.dropped if ends_lap else 0
+                window.append(self._filled(Step(*columns, seed, after, dropped)))
                 if after.epoch != epoch:
                     yield window
                     return
@@ -136,24 +159,19 @@ class Plan:
             if window:
                 yield window
 
-    def _picks(self, batches: Batches, lap: int) -> Iterator[Pick]:
+    def _seeds(self, batches: Batches, lap: int) -> Seeds:
         samples, repeats = batches.samples.astype(np.uint64), batches.repeats.astype(np.uint64)
-        seeds = scramble(scramble(samples ^ derive(self.seed, lap, _SAMPLE)) ^ repeats)
-        return map(Pick, samples.tolist(), seeds.tolist())
+        seeds: Seeds = scramble(scramble(samples ^ derive(self.seed, lap, _SAMPLE)) ^ repeats)
+        return seeds
 
-    def _filled(self, picks: list[Pick], seed: int) -> list[Pick]:
-        picks = picks or [Pick(seed % self.samples, derive(seed), valid=False)]
-        return padded(picks, self.phase.batch_size) if self.pad_last else picks
-
-
-def padded(picks: list[Pick], size: int) -> list[Pick]:
-    """Fill a batch up with stand-ins. They repeat its own samples, and so cost no more reads."""
-    twins = zip(range(len(picks), size), itertools.cycle(picks))
-    return picks + [Pick(twin.sample, derive(twin.seed, row), valid=False) for row, twin in twins]
+    def _filled(self, step: Step) -> Step:
+        step = step if step.size else step.stand_in(step.seed % self.samples, derive(step.seed))
+        return step.padded(self.phase.batch_size) if self.pad_last else step
 
 
-def stand_ins(pick: Pick, count: int) -> Iterator[Pick]:
-    """Yield every sample once, in an order of its own, as a candidate to take a pick's row."""
+def stand_ins(step: Step, row: int, count: int) -> Iterator[Step]:
+    """Yield each of `count` samples once, in an order of its own, as a candidate to take a row."""
+    seed = step.seeds.item(row)
     for start in range(0, count, 8):
-        for sample in permute(np.arange(start, min(start + 8, count)), count, pick.seed).tolist():
-            yield Pick(sample, derive(pick.seed, sample), valid=False)
+        for sample in permute(np.arange(start, min(start + 8, count)), count, seed).tolist():
+            yield step.stand_in(sample, derive(seed, sample))

@@ -3,6 +3,11 @@
 import hashlib
 from typing import Any
 
+import numpy as np
+import numpy.typing as npt
+
+Seeds = npt.NDArray[np.uint64]
+
 _MASK = 2**64 - 1
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
@@ -14,9 +19,9 @@ def scramble(value: Any) -> Any:
     return value ^ (value >> 31)
 
 
-def derive(*numbers: int) -> int:
+def derive(*numbers: int | Seeds) -> Any:
     """Hash integers into one 64-bit seed. Unlike a sum, it tells `(1, 2)` from `(2, 1)`."""
-    seed = 0
+    seed: Any = 0  # It becomes an array once one of the numbers is.
     for number in numbers:
         seed = scramble(((seed ^ number) + _GOLDEN_RATIO) & _MASK)
     return seed

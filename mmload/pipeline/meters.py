@@ -7,7 +7,7 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Awaitable, Callable, Container
+from collections.abc import Awaitable, Callable
 from typing import Any, Self
 
 from mmload.pipeline.queue import END, Failure
@@ -18,7 +18,7 @@ _KEEPING_UP = 0.05  # The share of its time that a loop may wait with nothing wo
 
 Weigh = Callable[[Any], int]
 
-#: The threads that are in a meter's call, by ident, each with the samples that it has turned to.
+#: The threads that are in a meter's call, by ident, each with the keys of its samples.
 current_keys: dict[int, tuple[object, ...]] = {}
 
 
@@ -101,10 +101,10 @@ class Meter:
         finally:
             del task  # A cancelled task keeps this frame, and a cycle would keep the item.
 
-    def count(self) -> None:
-        """Count an item that took no time worth measuring."""
+    def count(self, items: int = 1) -> None:
+        """Count items that took no time worth measuring."""
         with self._lock:
-            self._work.items += 1
+            self._work.items += items
 
     def add(self, work: Work) -> None:
         """Count work that was done in another process."""
@@ -205,14 +205,12 @@ class Meters:
         self._waited += (now := time.perf_counter()) - start
         self.tracer.record("the loop waits", start, now)
 
-    def snapshot(self, remedy: Callable[[str], str], idle: Container[str] = ()) -> Stats:
-        """`remedy` gives the advice for a bottleneck, which is none of the `idle` stages."""
+    def snapshot(self, remedy: Callable[[str], str]) -> Stats:
+        """`remedy` gives the advice for a bottleneck."""
         now = time.perf_counter()
         seconds = self._seconds + sum(now - start for start, _ in self._open_runs.copy().values())
         stages = tuple(_stats_of(meter, seconds) for meter in self.stages.copy().values())
-        worked = [
-            stage for stage in stages if (stage.items or stage.busy) and stage.name not in idle
-        ]
+        worked = [stage for stage in stages if stage.items or stage.busy]
         bottleneck = max(worked, key=lambda stage: stage.busy).name if worked else None
         share = min(1.0, self._waited / seconds) if seconds else 0.0
         if bottleneck is None:

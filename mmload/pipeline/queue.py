@@ -89,7 +89,7 @@ class Queue:
         """Wait until a slot is free."""
         while True:
             with self._lock:
-                if self._has_room():
+                if self.has_room():
                     return
                 room = Signal()
                 self._awaiting_room.append(room.set)
@@ -99,9 +99,9 @@ class Queue:
             finally:
                 self._on_wait(-1)
 
-    def resize(self, capacity: int) -> None:
+    def resize(self, capacity: int, floor: int | None = None) -> None:
         with self._lock:
-            self._capacity = capacity
+            self._capacity, self._floor = capacity, floor or self._floor
             _wake(self._awaiting_room)
 
     async def reserve(self) -> Slot:
@@ -114,7 +114,7 @@ class Queue:
         return slot
 
     def fill(self, slot: Slot, item: Any) -> None:
-        size = _bytes_in(item)
+        size = bytes_in(item)
         with self._lock:
             if self._is_abandoned:
                 return
@@ -191,7 +191,7 @@ class Queue:
     def _has_ended(self) -> bool:
         return not self._reserved and self._ending is not WAIT
 
-    def _has_room(self) -> bool:
+    def has_room(self) -> bool:
         if self._reserved >= self._capacity:
             return False
         if self._reserved < self._floor:
@@ -219,7 +219,7 @@ def _wake(wakers: list[Waker]) -> None:
         wakers.pop()()
 
 
-def _bytes_in(item: Any, depth: int = 3) -> int:
+def bytes_in(item: Any, depth: int = 3) -> int:
     """Estimate an item's size from the buffers in it. Long lists are judged by their first item."""
     if isinstance(item, bytes | bytearray | str):
         return len(item)
@@ -227,8 +227,8 @@ def _bytes_in(item: Any, depth: int = 3) -> int:
         item = list(item.values())
     if isinstance(item, list | tuple) and depth:
         if len(item) > 16:
-            return len(item) * _bytes_in(item[0], depth - 1)
-        return sum(_bytes_in(inner, depth - 1) for inner in item)
+            return len(item) * bytes_in(item[0], depth - 1)
+        return sum(bytes_in(inner, depth - 1) for inner in item)
     try:
         return int(getattr(item, "nbytes", 0))
     except Exception:  # Sparse tensors, for one, have the attribute and refuse to answer.

@@ -1,4 +1,4 @@
-"""The kinds of stage. Each is a recipe whose `run` moves items from one queue to the next."""
+"""The kinds of stage. Each one's `run` moves items from one queue to the next."""
 
 import asyncio
 import dataclasses
@@ -42,6 +42,8 @@ class Stage:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Source(Stage):
+    """The first stage, which gives the items of an iterable."""
+
     items: Iterable[Any] | AsyncIterable[Any]
 
     async def run(self, context: StageContext) -> None:
@@ -69,6 +71,8 @@ class Source(Stage):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Map(Stage):
+    """A stage that calls a function on each item, on threads or as coroutines."""
+
     function: Callable[[Any], Any]
 
     async def run(self, context: StageContext) -> None:
@@ -135,6 +139,8 @@ class FlatMap(Stage):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Batch(Stage):
+    """A stage that gathers items into lists."""
+
     size: int
     max_wait: float | None
 

@@ -71,7 +71,7 @@ class Registry:
             offers += _offers_of(plugin, getattr(plugin, "__name__", repr(plugin)), built_in=False)
         items = [offer.item for offer in sorted(offers, key=lambda offer: offer[:2])]
 
-        self._built_in = [offer.item for offer in offers if offer.built_in]
+        self._built_in = {id(offer.item) for offer in offers if offer.built_in}
         self._decoders: dict[str, list[Decoder]] = {}
         self._modalities: dict[str, set[str]] = {}
         self._containers: dict[str, Container] = {}
@@ -119,10 +119,14 @@ class Registry:
 
     def is_built_in(self, item: object) -> bool:
         """Tell whether a decoder, a container or an adapter is one of mmload's own."""
-        return any(item is each for each in self._built_in)
+        return id(item) in self._built_in
 
     def built_in_decoder(self, modality: str, name: str) -> Decoder:
         return next(d for d in self._decoders[modality] if d.name == name and self.is_built_in(d))
+
+    def is_alone(self, decoder: Decoder) -> bool:
+        """Tell whether a decoder is the only one of its modality."""
+        return len(self._decoders[decoder.modality]) == 1
 
     def may_precede(self, decoder: Decoder, extension: str, magic: bytes) -> bool:
         """Tell whether another decoder could be tried first, on a file that begins with `magic`."""

@@ -88,8 +88,8 @@ class Link:
         return future
 
     def end(self, loop: int) -> None:
-        del self._pending[loop]
-        if not self._scheduler.closed:  # A loop may be collected at exit, when modules are gone.
+        # A loop may be collected at exit, when modules are gone.
+        if self._pending.pop(loop, None) and not self._scheduler.closed:
             self.post(pickle.dumps(messages.End(loop)))
 
     def post(self, message: bytes) -> None:

@@ -1,18 +1,57 @@
-"""Where a loader's steps and records come from."""
+"""The `Sampler` interface, and the options that every sampler gets."""
 
 import abc
+import dataclasses
+import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+import torch.distributed
+
+from mmload import options
 from mmload.dataset.table import Record
-from mmload.order.plan import Pick, Place, Step
+from mmload.order.plan import Place, Step
 from mmload.samplers.batch_samplers import BatchSampler
-from mmload.samplers.ranks import Ranks
 from mmload.storage.storage import Storage
 
 
+@dataclasses.dataclass(frozen=True)
+class Ranks:
+    """The loader's `rank` and `world_size`. Those left out are looked up each time they are used.
+
+    So a loader that is made before the process group is still split by rank.
+    """
+
+    rank: int | None
+    world_size: int | None
+
+    def __post_init__(self) -> None:
+        if self.rank is not None:
+            options.integer("rank", self.rank, least=0)
+        if self.world_size is not None:
+            options.integer("world_size", self.world_size)
+            if self.rank is not None:
+                self.now()
+
+    def now(self) -> tuple[int, int]:
+        """Return the rank and the world size."""
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            rank, world_size = torch.distributed.get_rank(), torch.distributed.get_world_size()
+        else:
+            rank, world_size = int(os.getenv("RANK") or 0), int(os.getenv("WORLD_SIZE") or 1)
+        world_size = self.world_size or world_size
+        if self.rank is not None or self.world_size == 1:
+            rank = self.rank or 0
+        if not 0 <= rank < world_size:
+            raise ValueError(
+                f"Rank {rank} does not exist in a world of {world_size}. Pass both rank= and "
+                "world_size=, or set both RANK and WORLD_SIZE."
+            )
+        return int(rank), int(world_size)
+
+
 class SamplerOptions(NamedTuple):
-    """The loader's options that decide which sample comes at which step, and a feed's others."""
+    """The loader's options that decide which sample comes at which step, and how it is read."""
 
     batch_size: int
     shuffle: bool
@@ -28,13 +67,14 @@ class SamplerOptions(NamedTuple):
 
 
 class Sampler(abc.ABC):
-    """The consumer's thread asks about epochs. One other iterates `windows`, and any the rest."""
+    """The source of a loader's steps, and of the records in them.
+
+    Call the methods about epochs and places from the user's thread, and iterate `windows` on one
+    background thread. The other methods are thread-safe.
+    """
 
     #: Whether `windows` yields several steps at a time.
     has_windows = False
-
-    #: Whether `windows` can begin in mid-epoch at no cost.
-    can_jump = False
 
     @abc.abstractmethod
     def steps_in(self, epoch: int) -> int:
@@ -48,11 +88,12 @@ class Sampler(abc.ABC):
         """Yield the rest of the epoch's steps. Those in one list are best read together."""
 
     @abc.abstractmethod
-    def record(self, sample: int) -> Record: ...
+    def records(self, step: Step) -> list[Record]:
+        """Return the samples in a step's rows."""
 
     @abc.abstractmethod
-    def stand_ins(self, pick: Pick) -> Iterator[Pick]:
-        """Yield candidates to take the row of a pick that failed."""
+    def stand_ins(self, step: Step, row: int) -> Iterator[Step]:
+        """Yield candidates to take the place of a row that failed, each as a step of one row."""
 
     @abc.abstractmethod
     def fingerprint(self) -> str:
@@ -67,7 +108,7 @@ class Sampler(abc.ABC):
         """Take on saved `order_settings`, or raise `StateError` if the place cannot be resumed."""
 
     def prepare(self, window: list[Step], storage: Storage) -> None:  # noqa: B027
-        """Load all at once what `record` would load bit by bit for a window."""
+        """Load all at once what `records` would load bit by bit for a window."""
 
     def sampled_at(self, place: Place) -> str | None:
         """Return a digest of the sampler's batches that a place's steps count, if there are any."""

@@ -20,6 +20,8 @@ Sampled = tuple[Indices, list[int]]
 
 
 class _Lap(NamedTuple):
+    """One pass's batches, and the digest by which a state recognises them."""
+
     batches: list[Indices]
     digest: str
 

@@ -3,16 +3,16 @@
 import contextlib
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
 from mmload import options
-from mmload.batch.job import Row
-from mmload.batch.single import load_rows
+from mmload.batch.unbatched import load_samples
 from mmload.dataset.dataset import Dataset
 from mmload.dataset.sample import Sample
-from mmload.errors import DatasetError, naming_sample
+from mmload.errors import DatasetError, SampleError, naming_sample
 from mmload.fields.plain import Value
 from mmload.order.permutation import permute
 from mmload.order.seeds import derive, hash_name
@@ -121,7 +121,8 @@ class BoundBuckets:
     ) -> list[float]:
         records = [self._dataset._table.sample(number) for number in block]
         if isinstance(source, str):
-            return list(map(_length_of, load_rows(records, {"length": Value(source)}, storage)))
+            samples = load_samples(records, {"length": Value(source)}, storage)
+            return list(map(_length_of, [record.key for record in records], samples))
         lengths = []
         for record in records:
             set_current_keys(record.key)
@@ -130,9 +131,9 @@ class BoundBuckets:
         return lengths
 
 
-def _length_of(row: Row) -> float:
-    if error := row.error:
-        raise DatasetError(f"Buckets needs a length for sample {row.key!r}: {error}") from error
+def _length_of(key: str, sample: dict[str, Any] | SampleError) -> float:
+    if isinstance(sample, SampleError):
+        raise DatasetError(f"Buckets needs a length for sample {key!r}: {sample}") from sample
     with contextlib.suppress(TypeError, ValueError):
-        return float(row.values["length"])
+        return float(sample["length"])
     return math.nan

@@ -1,4 +1,4 @@
-"""One rank's way through a stream's shards. A lap is one pass through those that it was dealt."""
+"""One rank's place in a stream's shards. A lap is one pass through its share of them."""
 
 import dataclasses
 import os

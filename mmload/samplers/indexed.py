@@ -1,16 +1,18 @@
-"""The steps of a data set with random access."""
+"""The sampler for a `Dataset`, whose samples can be read in any order."""
 
 import contextlib
-import functools
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
+
+import numpy as np
 
 from mmload.dataset.dataset import Dataset
 from mmload.dataset.table import Record
 from mmload.order.batchers import Batcher, BySampler, BySize
 from mmload.order.partition import Phase
-from mmload.order.plan import Pick, Place, Plan, Step, stand_ins
+from mmload.order.plan import Place, Plan, Step, stand_ins
+from mmload.pipeline.groups import in_groups
 from mmload.samplers.base import Sampler, SamplerOptions
 from mmload.samplers.batch_samplers import CheckedSampler, SampledLaps
 from mmload.samplers.buckets import BoundBuckets, Buckets
@@ -21,12 +23,11 @@ _log = logging.getLogger("mmload")
 # Counts are capped too, since each sample in a window has a few Python objects.
 _LONGEST_RUN = 512
 _LARGEST_WINDOW = 65_536
+_SAMPLES_TOGETHER = 512
 
 
 class IndexedSampler(Sampler):
-    """A data set with random access, in the order of a `Plan`."""
-
-    can_jump = True
+    """The steps of a `Dataset`, in the order of a `Plan`."""
 
     def __init__(self, dataset: Dataset, options: SamplerOptions) -> None:
         self._table = table = dataset._table
@@ -34,6 +35,7 @@ class IndexedSampler(Sampler):
         self._shuffle_seed = options.seed if options.shuffle else None
         self._sequence = table.sequence(lambda size: _fit(options.run_size, size, _LONGEST_RUN))
         self._window = _fit(options.window_size, table.remote_sample_size, _LARGEST_WINDOW)
+        self._fingerprint = ""
         self._sampled: SampledLaps | None = None
         if isinstance(sampler := options.batch_sampler, Buckets):
             buckets = BoundBuckets(sampler, dataset, self._shuffle_seed)
@@ -55,14 +57,14 @@ class IndexedSampler(Sampler):
     def windows(self, place: Place) -> Iterator[list[Step]]:
         return self._plan().windows(place)
 
-    def record(self, sample: int) -> Record:
-        return self._table.sample(sample)
+    def records(self, step: Step) -> list[Record]:
+        return self._table.take(step.samples)
 
     def prepare(self, window: list[Step], storage: Storage) -> None:
-        self._table.prepare((pick.sample for step in window for pick in step.picks), storage)
+        self._table.prepare(np.concatenate([step.samples for step in window]), storage)
 
-    def stand_ins(self, pick: Pick) -> Iterator[Pick]:
-        return stand_ins(pick, self._sequence.samples)
+    def stand_ins(self, step: Step, row: int) -> Iterator[Step]:
+        return stand_ins(step, row, self._sequence.samples)
 
     def dropped_at(self, place: Place) -> int:
         return self._plan().dropped_at(place)
@@ -70,7 +72,12 @@ class IndexedSampler(Sampler):
     def windows_ahead(
         self, place: Place, start: Callable[[list[Step]], None]
     ) -> Iterator[list[Step]]:
-        for window in self.windows(place):
+        windows = self.windows(place)
+        if not (self.has_windows or self._sampled or self._table.is_slow_to_look_up):
+            # Such steps are located in less time than it takes to wake a thread for them.
+            steps = (step for window in windows for step in window)
+            windows = in_groups(steps, _SAMPLES_TOGETHER // self._options.batch_size)
+        for window in windows:
             yield window
             place = window[-1].after
         with contextlib.suppress(Exception):  # If it matters, it happens again in its own epoch.
@@ -80,11 +87,8 @@ class IndexedSampler(Sampler):
                 start(first)
 
     def fingerprint(self) -> str:
+        self._fingerprint = self._fingerprint or f"{len(self._table)}-{self._table.fingerprint()}"
         return self._fingerprint
-
-    @functools.cached_property
-    def _fingerprint(self) -> str:
-        return f"{len(self._table)}-{self._table.fingerprint()}"
 
     def order_settings(self) -> dict[str, Any]:
         return {"runs": self._sequence.run_lengths(), "window": self._window}

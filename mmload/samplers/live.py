@@ -1,5 +1,6 @@
-"""The steps of a live feed."""
+"""The sampler for a `Stream` of a live feed."""
 
+import dataclasses
 import functools
 import itertools
 from collections import deque
@@ -17,10 +18,10 @@ from mmload.order.seeds import derive, hash_name
 from mmload.pipeline.workers import Workers
 from mmload.samplers.base import SamplerOptions
 from mmload.samplers.cursor import RECENT
-from mmload.samplers.stream import StreamSampler
+from mmload.samplers.stream import StreamSampler, StreamStep
 from mmload.storage.storage import Storage
 
-_BATCH, _BUFFER = map(hash_name, ("batch", "buffer"))
+_BUFFER = hash_name("buffer")
 _MOST_SPARES_AWAITED = 100
 
 
@@ -32,12 +33,8 @@ class _Drawn(NamedTuple):
     seen: int
 
 
-class _LiveStep(Step):
-    settles: Sequence[_Drawn]  # What the feed may forget once this step is handed over.
-
-
 class LiveSampler(StreamSampler):
-    """Makes a step of each batch as soon as it is full.
+    """The steps of a live feed. Each is made as soon as its batch is full.
 
     Samples stay in their `Backlog` until they are handed over, so the next loop gets those that an
     abandoned one had read ahead. A loop's first batch stays until its second is handed over, which
@@ -80,7 +77,7 @@ class LiveSampler(StreamSampler):
         return self._windows(place, passes, [*self._recent], workers)
 
     def handed_over(self, step: Step) -> None:
-        assert isinstance(step, _LiveStep)
+        assert isinstance(step, StreamStep)
         self._settle(step.settles)
 
     def dropped_at(self, place: Place) -> int:
@@ -133,10 +130,9 @@ class LiveSampler(StreamSampler):
         def step_to(after: Place) -> list[Step]:
             position, items = place.step * options.batch_size, [drawn.item for drawn in batch]
             later = functools.partial(self._later, batch[-1], workers)
-            picks = self._picks(items, seed, position, recent, lambda _: later())
-            step = _LiveStep(picks, derive(seed, _BATCH, position), after)
+            step = self._step(items, seed, position, after, recent, lambda _: later())
             may_be_a_peek = place.step == 0 and after != following
-            step.settles = [] if may_be_a_peek else unsettled + batch
+            step = dataclasses.replace(step, settles=[] if may_be_a_peek else unsettled + batch)
             unsettled[:] = batch if may_be_a_peek else []
             recent.extend(items)
             batch.clear()

@@ -1,5 +1,6 @@
-"""The steps of a stream of shards."""
+"""The sampler for a `Stream` of shards."""
 
+import dataclasses
 import itertools
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -13,20 +14,19 @@ from mmload.dataset.stream.stream import Stream
 from mmload.errors import StateError
 from mmload.order.partition import Phase
 from mmload.order.plan import Place, Step
-from mmload.order.seeds import derive, hash_name
+from mmload.order.seeds import derive
 from mmload.samplers.base import SamplerOptions
 from mmload.samplers.cursor import Cursor, RankShards, reordered
 from mmload.samplers.stream import StreamSampler
 from mmload.storage.storage import Storage
 
-_BATCH = hash_name("batch")
 _SPARES_FROM_EACH = 8
 
 
 class ShardStreamSampler(StreamSampler):
-    """Each rank reads its own share of the shards.
+    """The steps of a stream of shards, of which each rank reads its own share.
 
-    A place's legs count the samples taken since the start of its lap. Without `steps_per_epoch`,
+    A place's phases count the samples taken since the start of its lap. Without `steps_per_epoch`,
     that lap is the epoch. With it, the lap stays 0 and every batch is full, so the count is the
     same on all ranks, however often each has been through its share.
     """
@@ -65,7 +65,7 @@ class ShardStreamSampler(StreamSampler):
         seed, epoch = derive(self._options.seed, place.lap, share.rank), place.epoch
         while place.epoch == epoch:
             position, recent = cursor.position, [*cursor.recent]
-            picks = self._picks(cursor.take(size), seed, position, recent, self._spares)
+            items = cursor.take(size)
             place, dropped = self._one_step_on(place), 0
             if (steps := self._options.steps_per_epoch) is None:
                 if (left := cursor.look_ahead(least)) < least:
@@ -73,7 +73,8 @@ class ShardStreamSampler(StreamSampler):
             elif place.step >= steps:
                 place = place._replace(epoch=epoch + 1, step=0)
                 self._parked.append(cursor)  # Now, since nobody asks for more after the last step.
-            yield [Step(picks, derive(seed, _BATCH, position), place, dropped)]
+            step = self._step(items, seed, position, place, recent, self._spares)
+            yield [dataclasses.replace(step, dropped=dropped) if dropped else step]
 
     def dropped_at(self, place: Place) -> int:
         return self._dropped

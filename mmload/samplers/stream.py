@@ -1,9 +1,10 @@
-"""What the feeds of all streams share: their steps carry the samples themselves."""
+"""What the samplers of all streams share: their steps carry the samples themselves."""
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Self
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from mmload.dataset.stream.shuffle_buffer import ShuffleBuffer
 from mmload.dataset.stream.stream import Stream
 from mmload.dataset.table import Record
 from mmload.order.permutation import permute
-from mmload.order.plan import Pick, padded
+from mmload.order.plan import Place, Step
 from mmload.order.seeds import derive, hash_name
 from mmload.pipeline.meters import set_current_keys
 from mmload.samplers.base import Sampler, SamplerOptions
@@ -20,31 +21,27 @@ from mmload.storage.storage import Storage
 
 Spares = Callable[[int], Iterable[Item]]  # From a seed to samples that could stand in.
 
-_SAMPLE = hash_name("sample")
+_SAMPLE, _BATCH = map(hash_name, ("sample", "batch"))
 _NEIGHBOURS_TRIED = 32  # A whole batch may be bad, and must leave attempts for other samples.
 
 
-class _Held(int):
-    """A pick's sample. It carries its record, which so lives just as long as its step does.
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class StreamStep(Step):
+    """A step that carries its samples, which so live just as long as it does.
 
-    The number itself identifies nothing outside its batch.
+    Attributes:
+        items: What `samples` are indices into.
+        spares: Other samples that could stand in for one of them.
+        settles: What a live feed may forget once this step is handed over.
     """
 
-    item: Item
+    items: list[Item]
     spares: Spares
-
-    def __new__(cls, item: Item, spares: Spares) -> Self:
-        held = super().__new__(cls, item.number)
-        held.item, held.spares = item, spares
-        return held
-
-    def __reduce__(self) -> tuple[type[int], tuple[int]]:
-        """A helper gets the row's parts, so the number will do for it."""
-        return int, (int(self),)
+    settles: Sequence[Any] = ()
 
 
 class StreamSampler(Sampler):
-    """A feed that learns what samples there are only by reading them.
+    """A sampler that learns what samples there are only by reading them.
 
     While it has no step to give, it yields empty windows. Each frees the thread that all of a
     loader's loops share, which an abandoned one would otherwise keep.
@@ -70,34 +67,39 @@ class StreamSampler(Sampler):
             )
         return self._options.steps_per_epoch
 
-    def record(self, sample: int) -> Record:
-        assert isinstance(sample, _Held)
-        return sample.item.record
+    def records(self, step: Step) -> list[Record]:
+        assert isinstance(step, StreamStep)
+        return [step.items[sample].record for sample in step.samples.tolist()]
 
-    def stand_ins(self, pick: Pick) -> Iterator[Pick]:
-        held = pick.sample
-        assert isinstance(held, _Held)
-        for attempt, item in enumerate(held.spares(pick.seed)):
-            if item is not held.item:
-                yield Pick(_Held(item, held.spares), derive(pick.seed, attempt), valid=False)
+    def stand_ins(self, step: Step, row: int) -> Iterator[Step]:
+        assert isinstance(step, StreamStep)
+        failed, seed = step.items[step.samples[row]], step.seeds.item(row)
+        for attempt, item in enumerate(step.spares(seed)):
+            if item is not failed:
+                yield dataclasses.replace(step.stand_in(0, derive(seed, attempt)), items=[item])
 
-    def _picks(
-        self, items: list[Item], seed: int, position: int, recent: Iterable[Item], others: Spares
-    ) -> list[Pick]:
-        """Return the rows of a batch that begins at a position.
+    def _step(
+        self,
+        items: list[Item],
+        seed: int,
+        position: int,
+        after: Place,
+        recent: Iterable[Item],
+        others: Spares,
+    ) -> StreamStep:
+        """Return the step of some samples, the first of which has this position in the stream.
 
         Stand-ins come from the batch itself, then from the `recent` samples, then from `others`.
         """
-        before = [*recent][::-1]
+        before, rows = [*recent][::-1], np.arange(len(items))
 
         def spares(seed: int) -> Iterable[Item]:
             return itertools.chain(_some_of(items, seed), before, others(seed))
 
-        seed = derive(seed, _SAMPLE)
-        picks = [
-            Pick(_Held(item, spares), derive(seed, n)) for n, item in enumerate(items, position)
-        ]
-        return padded(picks, self._options.batch_size) if self._options.pad_last else picks
+        seeds = derive(derive(seed, _SAMPLE), (position + rows).astype(np.uint64))
+        valid, own_seed = np.ones(len(items), bool), derive(seed, _BATCH, position)
+        step = StreamStep(rows, seeds, valid, own_seed, after, items=items, spares=spares)
+        return step.padded(self._options.batch_size) if self._options.pad_last else step
 
 
 def _passes_filters(stream: Stream, item: Item) -> bool:

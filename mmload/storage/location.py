@@ -1,7 +1,8 @@
-"""Joins reads of neighbouring bytes into one."""
+"""`Location`, which says where some bytes lie, and the joining of neighbours into one read."""
 
+import functools
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from mmload.errors import SampleError
@@ -30,6 +31,10 @@ class Location(NamedTuple):
     def may_be_missing(self) -> bool:
         """Whether a missing file is one bad sample, as opposed to storage changing under us."""
         return self.version is None and self.stop is None
+
+
+#: Makes a location of a tuple with all its values. Unlike `Location(...)`, it runs no Python.
+new_location: Callable[[tuple[Any, ...]], Location] = functools.partial(tuple.__new__, Location)
 
 
 def merge(locations: Iterable[Location]) -> list[tuple[Location, list[Location]]]:

@@ -1,4 +1,4 @@
-"""`Storage`: one door to every adapter."""
+"""`Storage`, through which all reads reach their adapters."""
 
 import asyncio
 import contextlib
@@ -8,6 +8,7 @@ import weakref
 from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from typing import Any
 
+from mmload import native
 from mmload.errors import DatasetError, SampleError, missing_extra, shown
 from mmload.pipeline.scheduler import Scheduler
 from mmload.plugin.adapter import Adapter, Entry
@@ -22,6 +23,7 @@ from mmload.storage.retry import Retry
 # A missing or oversized file may be one bad sample, so that error is a result for the caller.
 Fetched = dict[Location, bytes | SampleError]
 
+_SMALL_FILE = 2**18  # The core copies what it reads once more, so Python reads larger files.
 _TWINS = {"http": "https", "https": "http", "s3": "s3a", "s3a": "s3"}
 
 
@@ -94,6 +96,11 @@ class Storage:
         adapter = self.registry.adapter_for(urls.scheme_of(url))
         return adapter is not None and adapter.blocking
 
+    def remote_among(self, locations: Sequence[Location]) -> list[Location]:
+        are_paths_local = self.is_local("/")
+        others = [at for at in locations if not (are_paths_local and at.url.startswith("/"))]
+        return [at for at in others if not self.is_local(at.url)]
+
     async def stat(self, url: str) -> Entry | None:
         """Describe a file or folder, or return `None` if there is none."""
         remote = self._remote(url)
@@ -148,13 +155,28 @@ class Storage:
 
     def fetch_local(self, locations: Sequence[Location]) -> Fetched:
         """Read locations that are known to be local, on the calling thread."""
-        fetched: Fetched = {}
+        fetched = self._fetch_small_files(locations)
+        if fetched:
+            locations = [location for location in locations if location not in fetched]
         adapters: dict[object, Adapter] = {}  # Looking one up takes as long as a small file does.
         for read, covered in merge(locations):
             if (kind := (urls.scheme_of(read.url), read.access)) not in adapters:
                 adapters[kind] = self._remote(read.url, read.access).adapter
             fetched |= shared_out(_read_local(adapters[kind], read), read, covered)
         return fetched
+
+    def _fetch_small_files(self, locations: Sequence[Location]) -> Fetched:
+        """Have the native core read what it can, in one call.
+
+        Python would hand the GIL over four times for each file, which costs more than a small one.
+        """
+        if native.absence or not self.registry.is_built_in(self.registry.adapter_for("file")):
+            return {}
+        paths = [at for at in locations if at.url.startswith("/")]
+        accesses = {id(at.access): at.access or self.access for at in paths}.values()
+        most = min([_SMALL_FILE, *[access.limits.file_size for access in accesses]])
+        files = zip(paths, native.core.read_files(paths, most), strict=True)
+        return {at: data for at, data in files if data is not None}
 
     def _remote(self, url: str, access: Access | None = None) -> Remote:
         scheme, access = urls.scheme_of(url), access or self.access

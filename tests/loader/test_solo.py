@@ -1,27 +1,18 @@
-"""Small samples are made by one thread, and nothing else changes."""
+"""Batches of only text, labels and values are made by one thread, and nothing else changes."""
 
 import itertools
-import time
 
 import pytest
 
 import mmload
-from mmload.loader import solo
+from tests.making import write_files
 
 ROWS = [{"n": number, "text": f"row {number}"} for number in range(3000)]
 
 
-@pytest.fixture(autouse=True)
-def at_once(monkeypatch):
-    """Take the machine's speed out of the decision."""
-    monkeypatch.setattr("mmload.pipeline.machine.has_gil", lambda: True)
-    for name, value in ("_FIRST_STRETCH", 0), ("_WORTH_A_TRY", 10), ("_FEWEST_SAMPLES", 64):
-        monkeypatch.setattr(solo, name, value)
-
-
-def loader_of(dataset=None, *, transform=None, **options):
-    fields = {"n": mmload.Value(transform=transform), "text": mmload.Text()}
-    options = {"batch_size": 16, "shuffle": True, "processes": 0} | options
+def loader_of(dataset=None, fields=None, **options):
+    fields = fields or {"n": mmload.Value(), "text": mmload.Text()}
+    options = {"batch_size": 16, "shuffle": True} | options
     return mmload.Loader(dataset or mmload.Dataset(ROWS), fields, **options)
 
 
@@ -33,37 +24,22 @@ def made_by(loader):
     return {stage.name: stage.items for stage in loader.stats().stages}
 
 
-@pytest.mark.parametrize("slowest", [10, 0], ids=["for good", "back and forth"])
 @pytest.mark.parametrize("options", [{}, {"drop_last": True}, {"steps_per_epoch": 150}], ids=str)
-def test_the_batches_are_the_same_and_each_is_made_once(slowest, options, monkeypatch):
-    monkeypatch.setattr(solo, "_SLOWEST", slowest)
+def test_the_batches_are_the_same_and_each_is_made_once(options):
     with loader_of(**options) as loader, loader_of(threads=0, **options) as plain:
         assert numbers_in([*loader, *loader]) == numbers_in([*plain, *plain])
         assert loader.stats().dropped == plain.stats().dropped
-        made = made_by(loader)
-        assert made["solo"] and made["solo"] + made["decode"] == loader.stats().samples
-        assert (loader.stats().bottleneck == "solo") == (made["solo"] > made["decode"])
+        assert made_by(loader) == {"solo": loader.stats().samples}
+        assert loader.stats().bottleneck == "solo"
 
 
-def test_a_paused_loop_loses_nothing_when_another_changes_the_way(monkeypatch):
-    monkeypatch.setattr(solo, "_SLOWEST", 0)
+def test_a_paused_loop_loses_nothing_to_another():
     with loader_of() as loader:
         paused = iter(loader)
         batches = [next(paused)]
         list(itertools.islice(loader, 150))
         batches += paused
     assert sorted(itertools.chain(*numbers_in(batches))) == list(range(3000))
-
-
-def test_work_that_begins_to_wait_gets_its_threads_back(monkeypatch):
-    def wait_later(value):
-        time.sleep(0.003 * (value >= 1600))
-        return value
-
-    monkeypatch.setattr(solo, "_WORTH_A_TRY", 0.003)
-    with loader_of(transform=wait_later, shuffle=False) as loader:
-        list(itertools.islice(loader, 150))
-        assert 0 < made_by(loader)["solo"] < 1600 + 20 * 16
 
 
 @pytest.mark.parametrize("error", [KeyError, StopIteration])
@@ -80,9 +56,26 @@ def test_an_error_comes_after_the_batches_before_it(error):
         assert len(batches) == 2500 // 16
 
 
-def test_remote_files_keep_their_stages(http_server, tmp_path):
-    (tmp_path / "a.txt").write_text("a")
-    rows = [{"file": f"{http_server(tmp_path).url}/a.txt"}] * 600
-    with mmload.Loader(mmload.Dataset(rows), {"file": mmload.Bytes()}, batch_size=16) as loader:
-        list(loader)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"threads": 2},
+        {"transform": lambda sample: sample},
+        {"batch_transform": lambda batch: batch},
+        {"fields": {"n": mmload.Value(transform=abs)}},
+        {"fields": {"text": mmload.Text(tokenizer=lambda text: [1])}},
+    ],
+    ids=["a number of threads", "transform", "batch_transform", "field's transform", "tokenizer"],
+)
+def test_the_users_code_and_choice_keep_their_threads(options):
+    with loader_of(**options) as loader:
+        next(iter(loader))
         assert "solo" not in made_by(loader)
+
+
+def test_local_text_files_are_tiny_and_remote_ones_keep_their_stages(http_server, tmp_path):
+    folder = write_files(tmp_path, {"0.txt": "a", "1.txt": "b"})
+    for source, is_solo in ((folder, True), (f"{http_server(folder).url}/{{0..1}}.txt", False)):
+        with loader_of(mmload.Dataset(source), {"txt": mmload.Text()}) as loader:
+            assert sorted(next(iter(loader))["txt"]) == ["a", "b"]
+            assert ("solo" in made_by(loader)) == is_solo

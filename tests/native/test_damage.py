@@ -127,6 +127,11 @@ class TestReads:
         files = [(name, 0, None, None) for name in names] + [(path, *r, None) for r in ranges]
         assert {status for status, _, _ in decode(files)} == {Status.UNREADABLE}
 
+    def test_small_files_are_read_together(self, core, path, file):
+        places = [(path, 0, 9, None), (path, 9, 9, None), (path + "x", 0, 9, None)]
+        places += [(path, 1, 4, None), (path, 0, 10, None), (path, 0, 4, "another version")]
+        assert core.read_files(places, 9) == [file[:9], b"", None, file[1:4], None, None]
+
     def test_a_file_over_the_limit_is_not_read(self, path, file):
         limits = (len(file) - 1, *NO_LIMITS[1:])
         assert status_of((path, 0, None, None), limits=limits) == Status.OVER_LIMIT

@@ -59,8 +59,8 @@ def decoded_in_python(monkeypatch):
     return seen
 
 
-def images(source, loader=None, **options):
-    return load_all(source, {"image": mmload.Image(**options)}, **loader or {})["image"]
+def images(data, loader=None, **options):
+    return load_all(data, {"image": mmload.Image(**options)}, **loader or {})["image"]
 
 
 def assert_equal(actual, expected):
@@ -155,6 +155,25 @@ def test_a_missing_file_is_one_bad_sample(folder):
     dataset = mmload.Dataset(folder)
     (folder / "03.jpg").unlink()
     assert len(images(dataset, {"on_error": "skip"}, size=4)) == 19
+
+
+def test_a_jpeg_may_be_the_alternative_to_a_json_path(folder):
+    (folder.parent / "about.json").write_text("{}")
+    rows = mmload.Dataset([{"json": "../about.json", "jpg": "00.jpg"}], root=folder)
+    assert_equal(images(rows, source="json:image;jpg", size=4), images(folder, size=4)[:1])
+
+
+def test_files_on_a_slow_disk_are_read_ahead(core, folder, monkeypatch):
+    decode_jpegs, kinds = core.decode_jpegs, []
+
+    def slowly_read(files, *arguments):
+        kinds.append({isinstance(file, bytes) for file in files})
+        return *decode_jpegs(files, *arguments)[:3], 60.0
+
+    monkeypatch.setattr(core, "decode_jpegs", slowly_read)
+    fields = {"image": mmload.Image(size=4)}
+    list(mmload.Loader(mmload.Dataset(folder), fields, batch_size=10, threads=0))
+    assert kinds == [{False}, {True}]
 
 
 def test_large_photos_take_several_calls(tmp_path):

@@ -1,8 +1,10 @@
-"""What every reader of a manifest gives."""
+"""`Rows`: what the reader of every manifest format gives."""
 
 import abc
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+from mmload.order.permutation import Indices
 
 
 class Rows(abc.ABC):
@@ -14,6 +16,10 @@ class Rows(abc.ABC):
     @abc.abstractmethod
     def __getitem__(self, number: int) -> Mapping[str, Any]:
         """Return a row, for a number from 0 to `len(self) - 1`."""
+
+    def take(self, numbers: Indices) -> Sequence[Mapping[str, Any]]:
+        """Return many rows. A format that can do it faster overrides it."""
+        return [self[number] for number in numbers.tolist()]
 
     @abc.abstractmethod
     def fingerprint(self) -> str:

@@ -13,6 +13,7 @@ from mmload.dataset.json_depth import check_nesting
 from mmload.dataset.manifests.base import Rows
 from mmload.dataset.manifests.text import malformed
 from mmload.errors import DatasetError, SampleError, listed, shown
+from mmload.order.permutation import Indices
 from mmload.plugin.limits import Limits
 
 _SPACE = re.compile(r"[ \t\n]*")
@@ -45,6 +46,13 @@ class JsonRows(Rows):
         start, stop = self._bounds.item(2 * number), self._bounds.item(2 * number + 1)
         row: dict[str, Any] = _DECODER.raw_decode(self._text[start:stop].decode())[0]
         return row
+
+    def take(self, numbers: Indices) -> list[dict[str, Any]]:
+        """Parse the rows as one list, since a call of the parser costs more than a short row."""
+        text, bounds = self._text, self._bounds.reshape(-1, 2)[numbers].tolist()
+        joined = b",".join([text[start:stop] for start, stop in bounds])
+        rows: list[dict[str, Any]] = _DECODER.raw_decode(f"[{joined.decode()}]")[0]
+        return rows
 
     def fingerprint(self) -> str:
         return digest(self._text)

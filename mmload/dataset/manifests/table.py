@@ -3,6 +3,7 @@
 import bisect
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 from mmload.dataset.digests import digest
 from mmload.dataset.manifests.base import Rows
@@ -11,8 +12,9 @@ from mmload.dataset.manifests.formats import format_of
 from mmload.dataset.manifests.json_rows import JsonRows
 from mmload.dataset.manifests.text import read_text
 from mmload.dataset.rows import key_of
-from mmload.dataset.table import Record, Table
+from mmload.dataset.table import Record, Table, new_record, split_up
 from mmload.errors import DatasetError, listed
+from mmload.order.permutation import Indices
 from mmload.plugin.adapter import Entry
 from mmload.storage import urls
 from mmload.storage.concurrently import map_files
@@ -30,6 +32,7 @@ class ManifestTable(Table):
             (rows, entry.url, root or urls.parent(entry.url)) for entry, rows in manifests
         ]
         self._key = key
+        self.is_slow_to_look_up = any(format_of(each.url) == "Parquet" for each, _ in manifests)
         counts = (len(rows) for _, rows in manifests)
         self._first_rows = list(itertools.accumulate(counts, initial=0))
         if not len(self):
@@ -46,6 +49,17 @@ class ManifestTable(Table):
         rows, url, root = self._manifests[position]
         row = rows[number - self._first_rows[position]]
         return Record(key_of(row, number, self._key, url), row, url, root)
+
+    def take(self, numbers: Indices) -> list[Record]:
+        if self._key is not None:
+            return super().take(numbers)
+        records: list[Any] = [None] * len(numbers)
+        for position, places, own in split_up(numbers, self._first_rows):
+            rows, url, root = self._manifests[position]
+            keys = map(str, numbers[places].tolist())
+            for place, key, row in zip(places.tolist(), keys, rows.take(own), strict=True):
+                records[place] = new_record((key, row, url, root, None, False, None))
+        return records
 
     def fingerprint(self) -> str:
         contents = (rows.fingerprint() for rows, _, _ in self._manifests)

@@ -13,8 +13,8 @@ from mmload.errors import SampleError, listed
 from mmload.fields.audio import padding
 from mmload.fields.audio.reader import SoundReader, Wanted
 from mmload.fields.audio.window import Crop, WindowSampler
-from mmload.fields.base import BaseField, Context, Plans, Transform
-from mmload.fields.decoded import Decoded, frozen_copy
+from mmload.fields.base import BaseField, Plans, Transform
+from mmload.fields.context import Context, Decoded, frozen_copy
 from mmload.fields.segment import Seconds
 from mmload.fields.selection import Part, Selector
 from mmload.fields.tensors import Layout, NDArray
@@ -118,8 +118,8 @@ class Audio(BaseField):
             reader = part.content.value
         else:
             reader = SoundReader(part, context, self._wanted)
-        if reader.is_absent and part.cache_key is not None:
-            context.kept[part.cache_key] = _NO_TRACK
+        if reader.is_absent and part.keep_as is not None:
+            context.kept[part.keep_as] = _NO_TRACK
         if reader.is_absent and not self._optional:
             raise SampleError(f"{part.name!r} has no sound track. To allow it, pass optional=True.")
         return reader
@@ -133,9 +133,9 @@ class Audio(BaseField):
         if isinstance(reader, _CachedSound):
             return reader.value
         value = self._from_sound(reader.load())
-        if reader.cache_key is not None:
+        if reader.keep_as is not None:
             held = _CachedSound(frozen_copy(value), reader.rate)
-            context.kept[reader.cache_key] = Decoded(held, value.nbytes)
+            context.kept[reader.keep_as] = Decoded(held, value.nbytes)
         return value
 
     def _from_sound(self, sound: NDArray) -> NDArray:

@@ -11,7 +11,7 @@ from mmload.errors import SampleError
 from mmload.fields.audio.channels import mixed
 from mmload.fields.audio.resampler import Resampler
 from mmload.fields.audio.window import WindowSampler
-from mmload.fields.base import Context
+from mmload.fields.context import Context
 from mmload.fields.decoders import DecoderChain, attempt
 from mmload.fields.selection import Part
 from mmload.fields.tensors import NDArray
@@ -50,7 +50,7 @@ class SoundReader:
 
     def __init__(self, part: Part, context: Context, wanted: Wanted) -> None:
         self.rate = 0
-        self.cache_key = part.cache_key
+        self.keep_as = part.keep_as
         self._part = part
         self._context = context
         self._wanted = wanted

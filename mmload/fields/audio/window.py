@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, get_args
 
 from mmload import options
 from mmload.errors import SampleError
-from mmload.fields.base import Context
+from mmload.fields.context import Context
 from mmload.fields.segment import Seconds, Segment, Span
 from mmload.order.seeds import SplitMix
 from mmload.plugin.decoder import MediaInfo
@@ -55,7 +55,7 @@ class WindowSampler:
 
     def span(self, info: MediaInfo, context: Context) -> Span:
         """Return the segment, or the followed clip's window, from the sound's first sample."""
-        if self.follow is None or (clip := context.notes.get(self.follow)) is None:
+        if self.follow is None or (clip := context.notes.clips.get(self.follow)) is None:
             return self.segment.of(context)
         if math.isnan(clip.start):
             raise SampleError(
@@ -63,7 +63,7 @@ class WindowSampler:
                 "none. Have the decoder's probe return rate=."
             )
         # A track shares a clock with its pictures. A file of sound alone starts with the video.
-        origin = info.start if info.width else context.notes[f"{self.follow}.origin"]
+        origin = info.start if info.width else clip.origin
         return Span(clip.start - origin, None if clip.end is None else clip.end - origin)
 
     def to_decode(self, span: Span, rate: int, total: int | None, seed: int) -> Window:

@@ -7,6 +7,6 @@ from mmload import native
 if TYPE_CHECKING or not native.absence:
     from mmload.native import _core as backend
 else:
-    from mmload.fields import fallback as backend
+    from mmload.fields.image import fallback as backend
 
 __all__ = ["backend"]

@@ -1,34 +1,30 @@
 """The `Image` field."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import PIL.Image
 import torch
 
-from mmload import options
+from mmload import native, options
 from mmload.device import nvjpeg
 from mmload.device.nested import map_leaves
 from mmload.errors import SampleError
-from mmload.fields.base import BaseField, Context, Transform
-from mmload.fields.decoded import Decoded
+from mmload.fields.base import BaseField, Transform
+from mmload.fields.context import Context, Decoded
 from mmload.fields.decoders import DecoderChain, attempt
 from mmload.fields.image import colour
 from mmload.fields.image.geometry import Crop, CropPlan, Geometry
 from mmload.fields.image.pil_images import as_file, from_pil, to_pil
+from mmload.fields.image.reader import JpegReader, Predecoded
 from mmload.fields.image.resizer import Interpolation, Resizer
+from mmload.fields.reader import Reader
 from mmload.fields.selection import Part
 from mmload.fields.tensors import Layout, NDArray, as_list, as_tensor, stack
 from mmload.plugin.decoder import MediaInfo, Request
 from mmload.plugin.limits import Limits
-
-
-class Predecoded(NamedTuple):
-    """A part's pixels from the native core: its finished crop, or else the whole picture."""
-
-    pixels: NDArray
-    is_cropped: bool
+from mmload.plugin.registry import Registry
 
 
 class _Encoded(NamedTuple):
@@ -37,7 +33,7 @@ class _Encoded(NamedTuple):
     name: str
     decode: Callable[[], Any]
     limits: Limits
-    cache_key: Hashable = None
+    keep_as: int | None = None
 
 
 class _Picture(NamedTuple):
@@ -131,6 +127,17 @@ class Image(BaseField):
                 )
             nvjpeg.check_installed()
 
+    @property
+    def _loads_columns(self) -> bool:
+        return self._suits_the_core and self._layout() is not None
+
+    @property
+    def _suits_the_core(self) -> bool:
+        return not native.absence and self._mode in ("RGB", "L") and not self._many
+
+    def _reader(self, name: str, registry: Registry) -> Reader:
+        return (JpegReader if self._suits_the_core else Reader)(self, name, registry)
+
     def _cache_name(self) -> object:
         colours = self._mode, self._background, self._mode == "P" and self._normalizer.dtype
         resampling = self._geometry.cache_name, *self._resizer
@@ -143,7 +150,7 @@ class Image(BaseField):
         if isinstance(content, Predecoded):
             if content.is_cropped:
                 return _Picture(content.pixels, CropPlan.whole(*content.pixels.shape[:2]))
-            return _Encoded(part.name, lambda: content.pixels, limits, part.cache_key)
+            return _Encoded(part.name, lambda: content.pixels, limits, part.keep_as)
         if isinstance(content, np.ndarray):
             return _Encoded(part.name, content.copy, limits)
         if isinstance(content, PIL.Image.Image):
@@ -155,7 +162,7 @@ class Image(BaseField):
         info, reduction = decoding.request.info, decoding.request.reduction
         if all(size := (info.height // reduction, info.width // reduction)):
             self._crop_plan(*size, context, limits)  # It may refuse, before the memory is taken.
-        return _Encoded(part.name, decoding.result, limits, part.cache_key)
+        return _Encoded(part.name, decoding.result, limits, part.keep_as)
 
     def _decoding(self, part: Part, context: Context) -> DecoderChain:
         decoding = DecoderChain(part, "image", context.registry, self._request)
@@ -175,12 +182,12 @@ class Image(BaseField):
             return encoded
         pixels = self._in_mode(np.asarray(encoded.decode()), encoded.name)
         plan = self._crop_plan(pixels.shape[0], pixels.shape[1], context, encoded.limits)
-        if encoded.cache_key is None:
+        if encoded.keep_as is None:
             return _Picture(pixels, plan)
         if not self._geometry.crops_at_random:
             pixels = self._resizer.render(pixels, plan._replace(flip=False))
         pixels = pixels.copy()  # A decoder may use its buffer again, or return a part of one.
-        context.kept[encoded.cache_key] = Decoded(pixels, pixels.nbytes)
+        context.kept[encoded.keep_as] = Decoded(pixels, pixels.nbytes)
         return self._from_cache(pixels, context)
 
     def _from_cache(self, pixels: NDArray, context: Context) -> _Picture:

@@ -1,139 +1,164 @@
-"""Hands an `Image` field's JPEGs to the native core, a chunk at a time."""
+"""The `Image` field's reader, which hands a chunk's JPEGs to the native core in one call."""
 
+import functools
 import sys
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+import time
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from mmload import native
-from mmload.fields.base import BaseField
 from mmload.fields.image import colour
-from mmload.fields.image.field import Image, Predecoded
+from mmload.fields.reader import Chunk, PartsByRow, Reader, locations_in
 from mmload.fields.selection import Part
 from mmload.fields.tensors import NDArray
 from mmload.pipeline.meters import set_current_keys
-from mmload.pipeline.scheduler import Scheduler
 from mmload.plugin.extensions import extension_of
 from mmload.plugin.registry import Registry
-from mmload.storage import urls
 from mmload.storage.location import Location
 
+if TYPE_CHECKING:
+    from mmload.fields.image.field import Image
+
 _MAGIC = b"\xff\xd8\xff"
+_SLOW_READ = 3e-4  # Seconds for a file. The page cache and a local SSD take less.
+
+#: By row: a part, and its bytes or else the `Location` that the core is to read.
+_Jpegs = dict[int, tuple[Part, Any]]
 
 
-class Jpeg(NamedTuple):
-    """One sample's file, whose content is bytes or else a `Location` that the core reads."""
+class Predecoded(NamedTuple):
+    """A part's pixels from the native core: its finished crop, or else the whole picture."""
 
-    key: str
-    part: Part
-    seed: int
+    pixels: NDArray
+    is_cropped: bool
 
 
-class JpegChunks:
-    """One field's use of the native core. Any thread may call it."""
+class JpegReader(Reader):
+    """Has the native core do what the built-in JPEG decoder and local adapter would have done.
 
-    def __init__(self, field: Image, registry: Registry) -> None:
-        self._field = field
-        self._registry = registry
-        self._decoder = registry.built_in_decoder("image", "jpeg")
-        self._can_read = registry.is_built_in(registry.adapter_for("file"))
+    The core writes straight into the batch if nothing else is to be done to the pixels. Otherwise
+    they go on through the loop over samples, as do the files that the core declines.
+    """
 
-    @classmethod
-    def for_field(cls, field: BaseField, registry: Registry) -> "JpegChunks | None":
-        if native.absence or type(field) is not Image:
-            return None
-        return cls(field, registry) if field._mode in ("RGB", "L") and not field._many else None
+    _field: "Image"
 
-    def reads(self, part: Part) -> bool:
-        """Tell whether the core should read a part itself. A cache may want the bytes, though."""
-        return (
-            self._can_read
-            and isinstance(part.content, Location)
-            and part.cache_key is None
-            and urls.scheme_of(part.content.url) == "file"
-            and extension_of(part.extension.lower()) in self._decoder.extensions
-            and self._is_unclaimed(part)
-        )
+    def __init__(self, field: "Image", name: str, registry: Registry) -> None:
+        super().__init__(field, name, registry)
+        decoder = registry.built_in_decoder("image", "jpeg")
 
-    def decodes(self, part: Part) -> bool:
-        """Tell whether a part holds bytes that the built-in JPEG decoder would be first to get."""
-        data = part.content
-        return isinstance(data, bytes) and data.startswith(_MAGIC) and self._is_unclaimed(part)
+        @functools.lru_cache(1024)
+        def may_decode(name: str) -> bool:
+            is_claimed = registry.may_precede(decoder, extension_of(name), _MAGIC)
+            return not (is_claimed or name.lower().endswith(".gz"))
+
+        @functools.lru_cache(1024)
+        def may_read(name: str) -> bool:
+            return may_decode(name) and extension_of(name) in decoder.extensions
+
+        self._may_decode, self._may_read = may_decode, may_read
+        self._reads_files = registry.is_built_in(registry.adapter_for("file"))
+
+    def locations(self, parts: PartsByRow) -> list[Location]:
+        """Leave out the local JPEGs that the core reads itself. A cache may want the bytes."""
+        if not self._reads_files:
+            return locations_in(parts)
+        others = {
+            row: own
+            for row, own in parts.items()
+            if not own
+            or len(own) > 1
+            or type((part := own[0]).content) is not Location
+            or not part.content.url.startswith("/")
+            or part.json_paths
+            or part.keep_as is not None
+            or not self._may_read(part.extension)
+        }
+        return locations_in(others)
 
     def load(
-        self, jpegs: Mapping[int, Jpeg], stack: NDArray | None, scheduler: Scheduler
-    ) -> Iterator[dict[int, Predecoded | None]]:
-        """Yield the outcome of each call to the core, by row. `None` leaves a file to Python.
+        self, chunk: Chunk, parts: PartsByRow, values: list[Any], stack: NDArray | None
+    ) -> None:
+        jpegs = {
+            row: (part, file)
+            for row, (part, file) in chunk.files(parts).items()
+            if type(file) is Location
+            or (type(file) is bytes and file[:3] == _MAGIC and self._may_decode(part.extension))
+        }
+        others = {row: own for row, own in parts.items() if row not in jpegs}
+        while (
+            jpegs
+        ):  # A call stops early to bound its memory. So large photos go on a few at a time.
+            chunk.check_open()
+            rest: PartsByRow = {}
+            for row, pixels in self._decode(chunk, jpegs, stack).items():
+                part, _ = jpegs.pop(row)
+                if stack is not None and pixels is stack:
+                    values[row] = stack
+                else:
+                    rest[row] = [part if pixels is None else part._replace(content=pixels)]
+            if unread := [each for each in locations_in(rest) if each not in chunk.fetched]:
+                chunk.fetched |= chunk.storage.fetch_local(unread)
+            super().load(chunk, rest, values, stack)
+        super().load(chunk, others, values, stack)
 
-        Rows that were written straight into the `stack` are left out.
-        """
-        rows = list(jpegs)
-        while rows:
-            progress = native.core.Progress()
-            files = [jpegs[row] for row in rows]
-            set_current_keys(_KeyInHand(files, progress))
-            with scheduler.on_close(progress.cancel):
-                outcomes, tried = self._call(files, rows, stack, progress)
-            yield outcomes
-            rows = rows[tried:] if tried else []
-
-    def _call(
-        self,
-        jpegs: list[Jpeg],
-        rows: list[int],
-        stack: NDArray | None,
-        progress: "native.core.Progress",
-    ) -> tuple[dict[int, Predecoded | None], int]:
-        field, size = self._field, self._field._geometry.size
+    def _decode(
+        self, chunk: Chunk, jpegs: _Jpegs, stack: NDArray | None
+    ) -> dict[int, Predecoded | NDArray | None]:
+        """Make one call. Return each row that it tried, with its pixels, the `stack`, or `None`."""
+        field, size, rows = self._field, self._field._geometry.size, list(jpegs)
+        parts, files = zip(*jpegs.values(), strict=True)
         channels = colour.CHANNELS[field._mode]
-        is_whole = size is None or any(jpeg.part.cache_key is not None for jpeg in jpegs)
-        is_direct = not is_whole and stack is not None and field._normalizer.is_native
-        out = None
-        if is_direct:
-            assert stack is not None
-            out = stack.transpose(0, 2, 3, 1)
-        elif size and not is_whole:
-            out = np.empty((len(jpegs), *size, channels), np.uint8)
-        limits = {jpeg.part.limits or self._registry.limits for jpeg in jpegs}
-        statuses, _, whole, _ = native.core.decode_jpegs(
-            [jpeg.part.content for jpeg in jpegs],
-            [jpeg.seed for jpeg in jpegs],
-            field._geometry,
-            field._resizer.style(channels, field._normalizer),
-            bool(field._exif),
-            (
-                min(sys.maxsize, *(each.file_size for each in limits)),
-                int(min(sys.maxsize, field._max_pixels or sys.maxsize)),
-                min(sys.maxsize, *(each.decoded_size for each in limits)),
-            ),
-            progress,
-            out,
-            rows if is_direct else range(len(jpegs)),
+        out, is_direct = None, False
+        if size and {part.keep_as for part in parts} == {None}:
+            if stack is not None and field._normalizer.is_native:
+                out, is_direct = stack.transpose(0, 2, 3, 1), True
+            else:
+                out = np.empty((len(rows), *size, channels), np.uint8)
+
+        progress, start = native.core.Progress(), time.perf_counter()
+        set_current_keys(_CurrentKey(chunk.keys, rows, progress))
+        with chunk.storage.scheduler.on_close(progress.cancel):
+            statuses, _, whole, seconds_reading = native.core.decode_jpegs(
+                files,
+                list(self._seeds(chunk, rows).values()),
+                field._geometry,
+                field._resizer.style(channels, field._normalizer),
+                bool(field._exif),
+                self._limits(parts),
+                progress,
+                out,
+                rows if is_direct else range(len(rows)),
+            )
+        if seconds_reading > max((time.perf_counter() - start) / 2, _SLOW_READ * len(statuses)):
+            self._reads_files = False  # A slow disk is better read ahead, by the read stage.
+
+        pixels: dict[int, Predecoded | NDArray | None] = dict.fromkeys(rows[: len(statuses)])
+        done = native.Status.DONE
+        for index in [index for index, status in enumerate(statuses) if status == done]:
+            if is_direct:
+                pixels[rows[index]] = stack
+            else:
+                found = whole[index] if out is None else out[index]
+                pixels[rows[index]] = Predecoded(found, is_cropped=out is not None)
+        return pixels
+
+    def _limits(self, parts: tuple[Part, ...]) -> tuple[int, int, int]:
+        """Return the strictest of a mix's limits. Python decodes what a laxer one allows."""
+        own = {id(part.limits): part.limits or self._registry.limits for part in parts}.values()
+        return (
+            min(sys.maxsize, *[limits.file_size for limits in own]),
+            int(min(sys.maxsize, self._field._max_pixels or sys.maxsize)),
+            min(sys.maxsize, *[limits.decoded_size for limits in own]),
         )
-        outcomes: dict[int, Predecoded | None] = {}
-        for index, status in enumerate(statuses or [native.Status.CANCELLED] * len(rows)):
-            if status != native.Status.DONE:
-                outcomes[rows[index]] = None
-            elif not is_direct:
-                pixels = whole[index] if out is None else out[index]
-                outcomes[rows[index]] = Predecoded(pixels, is_cropped=not is_whole)
-        return outcomes, len(statuses)
-
-    def _is_unclaimed(self, part: Part) -> bool:
-        name = part.extension.lower()
-        return not (
-            part.json_paths
-            or name.endswith(".gz")
-            or self._registry.may_precede(self._decoder, extension_of(name), _MAGIC)
-        )
 
 
-class _KeyInHand(NamedTuple):
+class _CurrentKey(NamedTuple):
     """Shows, in the report of a stall, the key of the sample that the core is working on."""
 
-    jpegs: list[Jpeg]
+    keys: list[str]
+    rows: list[int]
     progress: "native.core.Progress"
 
     def __repr__(self) -> str:
-        return repr(self.jpegs[self.progress.file].key)
+        return repr(self.keys[self.rows[self.progress.file]])

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 
 from mmload.device.nested import map_leaves
-from mmload.fields.base import BaseField, Context, Transform
-from mmload.fields.decoded import Decoded
+from mmload.fields.base import BaseField, Transform
+from mmload.fields.context import ClipWindow, Context, Decoded
 from mmload.fields.image import colour
 from mmload.fields.image.geometry import Crop, Geometry
 from mmload.fields.image.resizer import Interpolation, Resizer
@@ -98,12 +98,12 @@ class Video(BaseField):
             reader = part.content.value
         else:
             reader = ClipReader(part, context.registry, choose)
-        context.notes[context.name] = reader.clip.window
-        context.notes[f"{context.name}.origin"] = reader.info.start
+        span = reader.clip.window
+        context.notes.clips[context.name] = ClipWindow(span.start, span.end, reader.info.start)
         return PendingClip(
             reader,
             context,
-            part.cache_key,
+            part.keep_as,
             part.limits or context.registry.limits,
             self._normalizer,
         )

@@ -1,15 +1,14 @@
 """Crops, resizes and flips a clip's frames as they are decoded."""
 
 import contextlib
-from collections.abc import Generator, Hashable
+from collections.abc import Generator
 from typing import NamedTuple
 
 import numpy as np
 
 from mmload import options
 from mmload.errors import SampleError
-from mmload.fields.base import Context
-from mmload.fields.decoded import Decoded
+from mmload.fields.context import Context, Decoded
 from mmload.fields.image.colour import Normalizer
 from mmload.fields.image.geometry import CropPlan, Geometry
 from mmload.fields.image.resizer import Resizer
@@ -45,7 +44,7 @@ class PendingClip(NamedTuple):
 
     reader: ClipReader | CachedClip
     context: Context
-    cache_key: Hashable
+    keep_as: int | None
     limits: Limits
     normalizer: Normalizer
 
@@ -84,7 +83,7 @@ class Renderer:
         Each is resized before the next is decoded, so only the cache holds several at full size.
         """
         reader, is_random = pending.reader, self._geometry.crops_at_random
-        plan, shape, keeps = None, None, pending.cache_key is not None
+        plan, shape, keeps = None, None, pending.keep_as is not None
         kept: list[tuple[NDArray, list[int]]] = []
         with contextlib.closing(reader.frames()) as frames:
             for pixels, places in frames:
@@ -101,10 +100,10 @@ class Renderer:
                         rest = CropPlan.whole(*plan.size, flip=plan.flip)
                     kept.append((pixels.copy(), places))
                 yield pixels, rest, places
-        if keeps:
+        if keeps and pending.keep_as is not None:
             info = MediaInfo(start=reader.info.start, pixel_aspect=reader.info.pixel_aspect)
             nbytes = sum(pixels.nbytes for pixels, _ in kept)
-            pending.context.kept[pending.cache_key] = Decoded(
+            pending.context.kept[pending.keep_as] = Decoded(
                 CachedClip(kept, info, reader.clip), nbytes
             )
 

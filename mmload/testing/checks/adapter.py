@@ -12,7 +12,7 @@ from mmload.storage import urls
 from mmload.storage.storage import checked_access
 from mmload.testing.checks.adapter_rules import RULES
 from mmload.testing.checks.rules import enforce
-from mmload.testing.checks.visit import CheckTarget
+from mmload.testing.checks.target import CheckTarget
 
 
 def check_adapter(

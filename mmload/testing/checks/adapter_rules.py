@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator
 
 from mmload.errors import StorageError, listed
 from mmload.testing.checks.rules import Rule, require
-from mmload.testing.checks.visit import CheckTarget, require_error
+from mmload.testing.checks.target import CheckTarget, require_error
 
 _AT_ONCE = 16
 

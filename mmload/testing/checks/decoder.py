@@ -12,7 +12,7 @@ from mmload.plugin.decoder import Decoder
 from mmload.plugin.extensions import extension_of
 from mmload.testing.checks.decoder_rules import RULES
 from mmload.testing.checks.rules import enforce
-from mmload.testing.checks.trial import SampleFile
+from mmload.testing.checks.sample_file import SampleFile
 
 Sample = bytes | bytearray | memoryview | str | os.PathLike[str]
 

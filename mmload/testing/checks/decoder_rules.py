@@ -14,7 +14,7 @@ from mmload.errors import listed
 from mmload.testing.checks import media_rules
 from mmload.testing.checks.comparison import difference
 from mmload.testing.checks.rules import Rule, require
-from mmload.testing.checks.trial import Refused, SampleFile
+from mmload.testing.checks.sample_file import Refused, SampleFile
 
 _THREADS, _ROUNDS = 4, 4
 _NOISE = random.Random(0).randbytes(1009)  # A prime, so that no raw format has this size.

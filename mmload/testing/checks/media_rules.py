@@ -7,7 +7,7 @@ import numpy as np
 
 from mmload.testing.checks.comparison import difference
 from mmload.testing.checks.rules import require
-from mmload.testing.checks.trial import SampleFile
+from mmload.testing.checks.sample_file import SampleFile
 
 _LOUDEST = 100  # Float files may overshoot 1, but integers that were only cast go far beyond.
 _PADDING = 4096  # A lossy sound's header may count the samples that fill its last packets.

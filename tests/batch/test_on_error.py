@@ -140,3 +140,13 @@ def test_the_epoch_can_be_run_again_after_an_error(numbers):
         list(loader)
     assert loader.epoch == 0
     assert len(list(loader)) == 3
+
+
+def test_an_error_in_locating_comes_after_the_batches_before_it(tmp_path, threads):
+    rows = ['{"a": "x"}'] * 250 + ['{"a": "x", "b": "y"}'] * 50
+    (tmp_path / "rows.jsonl").write_text("\n".join(rows))
+    dataset, batches = mmload.Dataset(tmp_path / "rows.jsonl"), []
+    loader = mmload.Loader(dataset, {"text": mmload.Text()}, batch_size=4, threads=threads)
+    with loader, pytest.raises(mmload.DatasetError, match="several parts"):
+        batches.extend(loader)
+    assert len(batches) == 250 // 4

@@ -230,23 +230,6 @@ def test_the_memory_cache_serves_helpers(folder):
         assert loader.stats().memory_hits >= 60
 
 
-def test_auto_moves_to_helpers_in_mid_epoch_without_a_trace(folder, monkeypatch):
-    monkeypatch.setattr("mmload.executors.counts.usable_cores", lambda: 5)
-    monkeypatch.setattr(sys, "_is_gil_enabled", lambda: True, raising=False)
-    monkeypatch.setattr("mmload.executors.auto._WORTH_HELPERS", 1e-9)
-    options = {"steps_per_epoch": 10**6}
-    got = []
-    with make_loader(folder, {}, threads=2, **options) as loader:
-        for batch in loader:
-            got.append(batch)
-            if len(got) > 3 and os.getpid() not in pids_in(got[-3:]):
-                break
-            time.sleep(0.04)
-    assert os.getpid() in pids_in(got[:1])
-    with make_loader(folder, {}, threads=0, **options) as reference:
-        assert_same(got, [batch for _, batch in zip(got, reference, strict=False)])
-
-
 def test_work_that_cannot_be_sent_is_a_clear_error(folder):
     lock = threading.Lock()
     with pytest.raises(mmload.Error, match="processes=0"):

@@ -4,11 +4,15 @@ That would oversubscribe the cores, and make sums depend on the size of the team
 """
 
 import contextlib
+import itertools
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from typing import TypeVar
 
 import torch
+
+T = TypeVar("T")
 
 _changing = threading.Lock()
 os.register_at_fork(  # A child must not inherit it locked, nor torch in mid-change.
@@ -31,12 +35,15 @@ def use_one_torch_thread() -> None:
             restorer.join()
 
 
-@contextlib.contextmanager
-def one_torch_thread() -> Iterator[None]:
-    """Limit the caller's own thread for a while."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
+def with_one_torch_thread(items: Iterator[T]) -> Generator[T, None, None]:
+    """Yield the items, and limit the caller's own thread only while each is being made."""
+    while True:
+        before = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            made = list(itertools.islice(items, 1))
+        finally:
+            torch.set_num_threads(before)
+        if not made:
+            return
+        yield made.pop()

@@ -2,10 +2,13 @@
 
 import collections
 import pickle
+from typing import ClassVar
 
 import pytest
 
 import mmload
+from mmload_adapters.local import LocalAdapter
+from tests.dataset.indexed import index, write_shards
 from tests.making import load_all, write_files
 from tests.ranks import Job, keys_of, loader_of, rows
 from tests.storage.test_storage import in_memory
@@ -82,16 +85,16 @@ def test_a_split_stays_split_under_filter_and_map():
     assert keys_of(part.filter(lambda _: True)) == keys_of(part.map(dict)) == keys_of(part)
 
 
-def test_a_selection_has_the_members_prepare_the_samples_that_it_reads(monkeypatch):
-    members, prepared = [rows(4, "a"), rows(4, "b")], []
-    for member in members:
-
-        def prepare(numbers, _, member=member):
-            prepared.extend(member[number].key for number in numbers)
-
-        monkeypatch.setattr(member._table, "prepare", prepare)
-    chosen = mmload.mix(members).select([1, 2, 3])
-    assert sorted(load_all(chosen, {"key": mmload.Key()}, threads=0)["key"]) == sorted(prepared)
+def test_a_selection_fetches_the_indexes_of_the_shards_that_it_reads(tmp_path, http_server):
+    for name in "ab":
+        index(write_shards(tmp_path / name))
+    server = http_server(tmp_path)
+    members = [mmload.Dataset(f"{server.url}/{name}/{{0..2}}.tar") for name in "ab"]
+    chosen = mmload.mix(members).select([1, 3])  # Both are of the second member's first shard.
+    before = len(server.requests)
+    assert load_all(chosen, {"txt": mmload.Text()}, threads=0)["txt"] == ["00", "01"]
+    folders = [each.path.strip("/")[0] for each in server.requests[before:] if "index" in each.path]
+    assert len(folders) == 1
 
 
 def test_a_mix_can_be_pickled():
@@ -99,12 +102,29 @@ def test_a_mix_can_be_pickled():
     assert Job(pickle.loads(pickle.dumps(mixed))).rows == Job(mixed).rows
 
 
+class CountedAdapter(LocalAdapter):
+    made: ClassVar[list] = []
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.made.append(self)
+
+    class Plugin:
+        @mmload.hookimpl
+        def mmload_adapters(self):
+            return [CountedAdapter]
+
+
 def test_pickled_copies_of_a_member_share_one_adapter(tmp_path):
     """Each job brings a helper process another copy of its rows' storage settings."""
-    member = mmload.Dataset(write_files(tmp_path, {"a.txt": "a"}))
+    CountedAdapter.made.clear()
+    member = mmload.Dataset(
+        write_files(tmp_path, {"a.txt": "a"}), plugins=[CountedAdapter.Plugin()]
+    )
     mixed = mmload.mix([pickle.loads(pickle.dumps(member)) for _ in range(3)])
+    before = len(CountedAdapter.made)
     assert [sample["txt"] for sample in mixed] == [b"a"] * 3
-    assert len(mixed._storage.scheduler._resources) == 1
+    assert len(CountedAdapter.made) == before + 1
 
 
 def test_other_weights_are_other_data():

@@ -1,0 +1,60 @@
+"""The contract that every executor keeps, and the pipeline stage that drives one."""
+
+import abc
+import dataclasses
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from mmload.batch.job import Job, Result, StandIns
+from mmload.pipeline.context import StageContext
+from mmload.pipeline.queue import Queue, Slot
+from mmload.pipeline.stages import Stage
+
+
+class Executor(abc.ABC):
+    """Runs the jobs of one loop. Its coroutines run on the scheduler's event loop.
+
+    Every executor gives the result that `BatchBuilder.build` gives, and raises what that raises. So
+    a loop may give any job to any of them.
+    """
+
+    @property
+    @abc.abstractmethod
+    def capacity(self) -> int:
+        """How many jobs at once keep it busy. This may change from job to job."""
+
+    @abc.abstractmethod
+    async def run(self, job: Job, stand_ins: StandIns) -> Result:
+        """Make one batch. `stand_ins` is called on other threads, and may block."""
+
+    @abc.abstractmethod
+    def close(self) -> None:
+        """Drop the jobs in progress, without waiting. Any thread may call, also more than once."""
+
+    async def watch(self, results: Queue) -> None:  # noqa: B027
+        """Measure and tune the work until cancelled. `results` shows if anyone waits for it."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Execute(Stage):
+    """The stage that keeps an executor busy. `function` gives one item's job to it."""
+
+    executor: Executor
+    function: Callable[[Any], Awaitable[Any]]
+    name: str = "execute"
+    is_measured: bool = False  # The executor measures its own steps.
+
+    async def run(self, context: StageContext) -> None:
+        async def fill(slot: Slot, item: Any) -> None:
+            outbox.fill(slot, await context.meter.await_call(self.function, item))
+
+        outbox, capacity = context.outbox, 0
+        context.tasks.create_task(self.executor.watch(outbox))
+        async for item in context.inbox:
+            if capacity != self.executor.capacity:
+                capacity = self.executor.capacity
+                outbox.resize(capacity + self.buffer, floor=capacity)
+            slot = await outbox.reserve()
+            context.tasks.create_task(fill(slot, item))
+            del item, slot
+            await outbox.room()  # An item taken any sooner would be one more in memory.

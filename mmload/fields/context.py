@@ -1,0 +1,79 @@
+"""What a field is told about a sample, and what it leaves for other fields and for the cache."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mmload.fields.tensors import NDArray
+from mmload.plugin.registry import Registry
+
+
+class Decoded(NamedTuple):
+    """A part as the memory cache holds it: decoded, but before any random augmentation.
+
+    A field that has a `_cache_name` may get one as a part's content, and then does not decode. If
+    it gets a part with a `keep_as`, it leaves one under that number in `Context.kept`. The value
+    can be pickled, and must never be changed.
+    """
+
+    value: Any
+    nbytes: int
+
+
+class ClipWindow(NamedTuple):
+    """The stretch of a file's clock that a video clip covers, in seconds.
+
+    Attributes:
+        origin: When the video's first frame is due on that clock.
+    """
+
+    start: float
+    end: float | None
+    origin: float
+
+
+@dataclasses.dataclass(slots=True)
+class Notes:
+    """What the fields of one sample tell the fields that are loaded after them.
+
+    Attributes:
+        inputs: The values of the fields' `_inputs`, by `input_name`.
+        clips: Each `Video` field's clip, for the `Audio` that follows it.
+    """
+
+    inputs: dict[str, Any] = dataclasses.field(default_factory=dict)
+    clips: dict[str, ClipWindow] = dataclasses.field(default_factory=dict)
+
+
+class Context(NamedTuple):
+    """What a field knows about the sample that it is loading.
+
+    Attributes:
+        name: The field's name in the batch.
+        seed: This field's own, for this sample.
+        kept: Where fields leave what they decoded for the memory cache, by `Part.keep_as`.
+    """
+
+    name: str
+    key: str
+    valid: bool
+    seed: int
+    registry: Registry
+    notes: Notes
+    kept: dict[int, Decoded]
+
+    def input(self, option: str) -> Any:
+        """Return the sample's value for one of the field's `_inputs`."""
+        return self.notes.inputs[input_name(self.name, option)]
+
+
+def input_name(field: str, option: str) -> str:
+    return f"{field}({option}=)"
+
+
+def frozen_copy(array: NDArray) -> NDArray:
+    """Return a read-only copy, which keeps no larger buffer alive."""
+    copy = np.array(array, order="C")
+    copy.flags.writeable = False
+    return copy

@@ -1,0 +1,162 @@
+"""Readers, which load one field for a chunk of a batch's rows."""
+
+import collections
+import dataclasses
+import functools
+import time
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import numpy.typing as npt
+
+from mmload.errors import SampleError, name_sample, shown
+from mmload.fields.context import Context, Decoded, Notes
+from mmload.fields.selection import Part
+from mmload.fields.tensors import NDArray
+from mmload.order.seeds import Seeds, derive, hash_name
+from mmload.pipeline.meters import set_current_keys
+from mmload.plugin.registry import Registry
+from mmload.storage.location import Location
+from mmload.storage.storage import Fetched, Storage
+
+if TYPE_CHECKING:
+    from mmload.fields.base import BaseField, Plans
+
+#: What a field has to load, by row. `None` stands for an optional part that is missing.
+PartsByRow = dict[int, list[Part] | None]
+
+
+@dataclasses.dataclass(slots=True, kw_only=True)
+class Chunk:
+    """Some rows of a batch, which one thread loads. Rows keep their numbers in the whole batch.
+
+    Attributes:
+        keys, places, seeds, valid: The whole batch's, by row.
+        parts: What each field has to load in these rows.
+        unread: The local bytes that must be read before the fields can load.
+        fetched: The bytes that have arrived.
+        check_open: Raises if the work has been cancelled.
+        errors: The rows that have failed.
+        kept: What fields have decoded for the memory cache, by `Part.keep_as`.
+        loop_seconds: The time spent in Python's loops over single samples.
+    """
+
+    rows: range
+    keys: list[str]
+    places: list[str | None]
+    seeds: Seeds
+    valid: npt.NDArray[np.bool_]
+    parts: dict[str, PartsByRow]
+    unread: list[Location]
+    fetched: Fetched
+    storage: Storage
+    check_open: Callable[[], None]
+    errors: dict[int, SampleError]
+    notes: dict[int, Notes] = dataclasses.field(
+        default_factory=functools.partial(collections.defaultdict, Notes)
+    )
+    kept: dict[int, Decoded] = dataclasses.field(default_factory=dict)
+    loop_seconds: float = 0.0
+
+    @property
+    def size(self) -> int:
+        return len(self.rows)
+
+    def for_each(self, rows: Iterable[int], field: str | None, work: Callable[[int], None]) -> None:
+        """Call `work` for each of the rows that has not failed. A `SampleError` fails its row."""
+        start = time.perf_counter()
+        for row in rows:
+            if row in self.errors:
+                continue
+            self.check_open()
+            set_current_keys(self.keys[row])
+            try:
+                work(row)
+            except SampleError as error:
+                parts = self.parts[field].get(row) if field else None
+                url = next((part.url for part in parts or () if part.url), self.places[row])
+                self.errors[row] = placed(error, self.keys[row], field, url)
+            except Exception as error:
+                name_sample(error, self.keys[row], field)
+                raise
+        self.loop_seconds += time.perf_counter() - start
+
+    def files(self, parts: PartsByRow) -> dict[int, tuple[Part, Any]]:
+        """Return the rows that have one plain part, each with its bytes if those have arrived."""
+        fetched = self.fetched
+        single = {row: own[0] for row, own in parts.items() if own and len(own) == 1}
+        return {
+            row: (part, fetched.get(at, at) if type(at := part.content) is Location else at)
+            for row, part in single.items()
+            if not part.json_paths
+        }
+
+
+class Reader:
+    """Loads a field sample by sample. It is made once for a loop, and any thread may call it.
+
+    A field that can do a whole chunk at once has a subclass. That loads what it can, and leaves
+    the other rows to this class, which so is the one place where errors are raised.
+    """
+
+    def __init__(self, field: "BaseField", name: str, registry: Registry) -> None:
+        self._field = field
+        self._name = name
+        self._registry = registry
+        self._salt = np.uint64(hash_name(name))
+
+    def locations(self, parts: PartsByRow) -> list[Location]:
+        """Return the bytes that must be in `Chunk.fetched` before these parts are loaded."""
+        return locations_in(parts)
+
+    def load(
+        self, chunk: Chunk, parts: PartsByRow, values: list[Any], stack: NDArray | None
+    ) -> None:
+        """Set each row's entry in `values`, or fail the row.
+
+        If there is a `stack`, the value goes into its row of that, and the entry only shows, by
+        not being `None`, that the sample has one.
+        """
+        if not parts:
+            return
+        field, name, seeds = self._field, self._name, self._seeds(chunk, parts)
+        plans: dict[int, Plans] = {}
+
+        def plan(row: int) -> None:
+            key, is_valid, notes = chunk.keys[row], bool(chunk.valid[row]), chunk.notes[row]
+            context = Context(name, key, is_valid, seeds[row], self._registry, notes, chunk.kept)
+            own = parts[row]
+            plans[row] = field._plans(own and [filled(p, chunk.fetched) for p in own], context)
+
+        def load(row: int) -> None:
+            values[row] = field._value(plans.pop(row), None if stack is None else stack[row])
+
+        chunk.for_each(parts, name, plan)
+        chunk.for_each(parts, name, load)
+
+    def _seeds(self, chunk: Chunk, rows: Iterable[int]) -> dict[int, int]:
+        """Return the field's own seed for each row."""
+        rows = list(rows)
+        return dict(zip(rows, derive(chunk.seeds[rows] ^ self._salt).tolist(), strict=True))
+
+
+def locations_in(parts: PartsByRow) -> list[Location]:
+    contents = [part.content for own in parts.values() for part in own or ()]
+    return [content for content in contents if type(content) is Location]
+
+
+def filled(part: Part, fetched: Fetched) -> Part:
+    """Return a part with its bytes in place of their location."""
+    if not isinstance(part.content, Location):
+        return part
+    if isinstance(data := fetched[part.content], SampleError):
+        raise SampleError(data.args[0], url=data.url) from data.__cause__  # Rows may share a file.
+    return Part(part.name, data, *part[2:])
+
+
+def placed(error: SampleError, key: str, field: str | None, url: str | None) -> SampleError:
+    """Fill in whatever an error does not say yet about where it happened."""
+    name_sample(error, key, field)
+    error.url = error.url or (url and shown(url))
+    return error
