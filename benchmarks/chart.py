@@ -1,5 +1,6 @@
 """Draws the chart of docs/benchmarks.md from the table under that page's "Images" heading."""
 
+import argparse
 from pathlib import Path
 
 import matplotlib
@@ -51,5 +52,8 @@ def draw(rates: dict[str, float], path: Path) -> None:
 
 
 if __name__ == "__main__":
-    draw(rates(PAGE.read_text()), CHART)
-    print(f"Wrote {CHART}")
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.chart", description=__doc__)
+    parser.add_argument("file", type=Path, nargs="?", default=CHART, help="default: the page's SVG")
+    file = parser.parse_args().file
+    draw(rates(PAGE.read_text()), file)
+    print(f"Wrote {file}")

@@ -30,7 +30,7 @@ def parse_arguments() -> Namespace:
         metavar="LIB",
         help="a folder with FFmpeg's shared libraries, for torchaudio, if the system has none",
     )
-    return parser.parse_args()
+    return harness.parse(parser, batches=1)
 
 
 def main() -> int:

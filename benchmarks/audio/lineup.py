@@ -27,6 +27,7 @@ def contestants(*, ffmpeg: Path | None) -> list[Contestant]:
                 output=f"{SECONDS} s",
                 options={"format": format},
                 environment={"LD_LIBRARY_PATH": str(ffmpeg.resolve())} if ffmpeg else {},
+                optional=True,
             ),
         )
         for format in FORMATS

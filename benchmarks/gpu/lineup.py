@@ -137,5 +137,10 @@ def races(loader: Mapping[str, Any], *, on_gpu: bool) -> list[Race]:
 
 def _contestant(name: str, setup: str, entry: str, /, **options: Any) -> Contestant:
     return Contestant(
-        name=name, setup=setup, entry=f"{PACKAGE}.{entry}", output="float32", options=options
+        name=name,
+        setup=setup,
+        entry=f"{PACKAGE}.{entry}",
+        output="float32",
+        options=options,
+        optional=not name.startswith("mmload"),
     )

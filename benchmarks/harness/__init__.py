@@ -10,7 +10,7 @@ A benchmark supplies three things, and hands them to `run`:
 a slow minute of the machine falls on everyone, and `standings` takes the medians.
 """
 
-from benchmarks.harness.command import argument_parser, positive, run
+from benchmarks.harness.command import argument_parser, parse, positive, run
 from benchmarks.harness.contestant import Contestant, Workload, WrongOutputError, expect
 from benchmarks.harness.machine import cores
 from benchmarks.harness.targets import Target
@@ -23,6 +23,7 @@ __all__ = [
     "argument_parser",
     "cores",
     "expect",
+    "parse",
     "positive",
     "run",
 ]

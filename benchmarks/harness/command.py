@@ -38,6 +38,16 @@ def argument_parser(name: str, description: str | None) -> ArgumentParser:
     return parser
 
 
+def parse(parser: ArgumentParser, **tiny: object) -> Namespace:
+    """Add `--tiny`, and read the command line. `tiny` has the defaults that the option changes."""
+    parser.add_argument(
+        "--tiny", action="store_true", help="only check that it runs; the figures mean nothing"
+    )
+    if parser.parse_args().tiny:
+        parser.set_defaults(rounds=1, seconds=0.0, **tiny)
+    return parser.parse_args()
+
+
 def positive(text: str) -> int:
     """Parse an option that counts something."""
     if (number := int(text)) < 1:
@@ -55,9 +65,8 @@ def run(
 
     The status is 1 if a contestant failed. A missing peer or a missed target is only reported.
     """
-    length = Length(arguments.epochs) if arguments.epochs else Length(seconds=arguments.seconds)
     chosen = select(contestants, arguments.only.split(","))
-    standings = race(workload, chosen, rounds=arguments.rounds, length=length)
+    standings = race(workload, chosen, rounds=arguments.rounds, length=length_of(arguments))
     report = Report(
         workload=workload.describe(),
         machine=describe_machine(),
@@ -68,6 +77,11 @@ def run(
     if arguments.json:
         arguments.json.write_text(report.as_json())
     return int(any(standing.absence and standing.absence.failed for standing in standings))
+
+
+def length_of(arguments: Namespace) -> Length:
+    """Return how long `--epochs` or `--seconds` asks each trial to be timed."""
+    return Length(arguments.epochs) if arguments.epochs else Length(seconds=arguments.seconds)
 
 
 def select(contestants: Sequence[Contestant], patterns: Sequence[str]) -> list[Contestant]:

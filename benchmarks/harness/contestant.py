@@ -13,12 +13,14 @@ class Contestant:
         name: Its name in the tables, in targets and for `--only`.
         setup: How it is set up, in a line.
         entry: `"module:function"`. The module is imported before any clock starts, and only in
-            the contestant's own process; an `ImportError` means that the peer is not installed.
+            the contestant's own process.
             `function(workload, **options)` is a generator that builds the loader and then yields
             epochs without end, each an iterable of batches. Closing it releases the loader.
         output: The kind of batch it promises, in the terms of the workload's `check`.
         options: Keyword arguments for the function.
         environment: Variables set in its process alone.
+        optional: Whether it is a peer that may not be installed. If so, an `ImportError` from
+            another project's module leaves it out. For any other contestant, that is a failure.
     """
 
     name: str
@@ -27,6 +29,7 @@ class Contestant:
     output: str
     options: Mapping[str, Any] = field(default_factory=dict)
     environment: Mapping[str, str] = field(default_factory=dict)
+    optional: bool = False
 
 
 class Workload(Protocol):

@@ -61,7 +61,8 @@ class Trial:
         try:
             load = pkgutil.resolve_name(self.contestant.entry)
         except ImportError as error:
-            if (error.name or "").startswith("mmload"):
+            is_ours = (error.name or "").startswith(("mmload", "benchmarks"))
+            if is_ours or not self.contestant.optional:
                 raise
             return Absence(f"not installed ({error})", failed=False)
         return self._measure(load)

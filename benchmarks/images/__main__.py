@@ -49,7 +49,7 @@ def parse_arguments() -> Namespace:
         metavar="LIB",
         help="a folder with FFmpeg's shared libraries, for SPDL, if the system has none",
     )
-    return parser.parse_args()
+    return harness.parse(parser, shards=1)
 
 
 def keep_index(workload: ImageWorkload) -> Path:

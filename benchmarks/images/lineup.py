@@ -53,18 +53,21 @@ def contestants(*, kept_index: Path | None, ffmpeg: Path | None) -> list[Contest
             setup="the same DataLoader with TorchCodec's decode_jpeg and v2 transforms",
             entry=f"{PACKAGE}.tuned:epochs",
             output="uint8",
+            optional=True,
         ),
         Contestant(
             name="webdataset",
             setup="shards, a persistent worker per core, tuned's decoder and transforms",
             entry=f"{PACKAGE}.with_webdataset:epochs",
             output="uint8",
+            optional=True,
         ),
         Contestant(
             name="spdl",
             setup="a thread per core; spdl.io decodes, crops, resizes and flips with FFmpeg",
             entry=f"{PACKAGE}.with_spdl_io:epochs",
             output="uint8",
+            optional=True,
             environment={"LD_LIBRARY_PATH": str(ffmpeg.resolve())} if ffmpeg else {},
         ),
         Contestant(
@@ -72,30 +75,35 @@ def contestants(*, kept_index: Path | None, ffmpeg: Path | None) -> list[Contest
             setup="the same SPDL pipeline with tuned's decoder and transforms",
             entry=f"{PACKAGE}.with_spdl_torchcodec:epochs",
             output="uint8",
+            optional=True,
         ),
         Contestant(
             name="spdl-simplejpeg",
             setup="the same SPDL pipeline with simplejpeg and torch's uint8 resize",
             entry=f"{PACKAGE}.with_spdl_simplejpeg:epochs",
             output="uint8",
+            optional=True,
         ),
         Contestant(
             name="dali",
             setup="CPU only, a thread per core, decodes only the crop, fused resize and flip",
             entry=f"{PACKAGE}.with_dali:epochs",
             output="uint8",
+            optional=True,
         ),
         Contestant(
             name="turboloader",
             setup="one tar, fused train_aug, antialias=True, not normalised; it has no uint8 out",
             entry=f"{PACKAGE}.with_turboloader:epochs",
             output="float32",
+            optional=True,
         ),
         Contestant(
             name="decode-only",
             setup="simplejpeg from memory on a thread per core; no reading, cropping or batching",
             entry=f"{PACKAGE}.decode_only:epochs",
             output="none",
+            optional=True,
         ),
     ]
 
@@ -108,7 +116,7 @@ def targets(*, web: bool) -> list[Target]:
         target
         for source in SOURCES
         for target in (
-            Target(f"mmload-{source}-uint8", PEERS, 2.0),
+            Target(f"mmload-{source}-uint8", PEERS, 2.4),
             Target(f"mmload-{source}-float32", ("stock",), 3.5),
             Target(f"mmload-{source}-uint8", ("decode-only",), 1.2),
             Target(f"mmload-{source}-float32", ("stock",), 0.67, "peak_memory_mb"),

@@ -27,9 +27,10 @@ def main() -> int:
     """Build the workload, run the race and return the exit status."""
     parser = harness.argument_parser("large", __doc__)
     parser.add_argument("photos", type=Path, help="any folder of photos")
-    arguments = parser.parse_args()
+    arguments = harness.parse(parser)
+    samples = 8 if arguments.tiny else 64
     with TemporaryDirectory(prefix="mmload-large-") as root:
-        workload = LargeWorkload(root=Path(root), samples=64, batch_size=8)
+        workload = LargeWorkload(root=Path(root), samples=samples, batch_size=8)
         workload.build(arguments.photos)
         status = harness.run(arguments, workload, CONTESTANTS, TARGETS)
         # Only now, since trials would share torch's pages with this process.

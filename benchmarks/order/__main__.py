@@ -1,5 +1,6 @@
 """Measure resuming, the order at scale, padding and shuffling. Exits 1 if a target is missed."""
 
+import argparse
 import os
 import statistics
 import sys
@@ -12,8 +13,9 @@ from typing import Any
 import numpy as np
 
 import mmload
+from benchmarks import harness
 from benchmarks.harness.machine import describe_machine
-from benchmarks.order.data import CLASS_SAMPLES, Numbers, class_sorted_shards
+from benchmarks.order.data import CLASS_SAMPLES, SHARDS, Numbers, class_sorted_shards
 
 BATCH_SIZE, ROUNDS = 256, 9
 
@@ -88,8 +90,10 @@ def print_shuffling(shards: mmload.Dataset) -> None:
 
 
 def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.order", description=__doc__)
+    tiny = harness.parse(parser).tiny
     print(describe_machine())
-    shards = class_sorted_shards()
+    shards = class_sorted_shards(2 if tiny else SHARDS)
     results = [
         resuming("rows", mmload.Dataset(Numbers(10**6)), mmload.Value()),
         resuming("remote shards", shards, mmload.Bytes()),
@@ -99,7 +103,7 @@ def main() -> int:
     for name, figure, target in results:
         print(f"{name:64}{figure:6.2f}  {'under' if figure < target else 'MISSES'} {target}")
     print_shuffling(shards)
-    return int(any(figure >= target for _, figure, target in results))
+    return int(not tiny and any(figure >= target for _, figure, target in results))
 
 
 if __name__ == "__main__":

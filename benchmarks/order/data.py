@@ -40,14 +40,14 @@ class Zeros(mmload.Adapter):
         return bytes(stop - start)
 
 
-def class_sorted_shards() -> mmload.Dataset:
-    """Return a million remote samples. A key, divided by `CLASS_SAMPLES`, is the class."""
+def class_sorted_shards(count: int) -> mmload.Dataset:
+    """Return remote samples in `count` shards. A key, divided by `CLASS_SAMPLES`, is the class."""
     container = mmload.Container(name="made-up", extensions=["shard"], scan=_members)
     plugin = types.SimpleNamespace(
         mmload_adapters=mmload.hookimpl(lambda: [Zeros]),
         mmload_containers=mmload.hookimpl(lambda: [container]),
     )
-    shards = [f"zeros://b/{n}.shard" for n in range(SHARDS)]
+    shards = [f"zeros://b/{n}.shard" for n in range(count)]
     return mmload.Dataset(shards, scan_limit=None, plugins=[plugin])
 
 

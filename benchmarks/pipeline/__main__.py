@@ -20,6 +20,7 @@ CONTESTANTS = [
         entry=f"benchmarks.pipeline.contestants.with_{scheduler}:epochs",
         output=output,
         options={"source": source},
+        optional=scheduler == "spdl",
     )
     for source in SOURCES
     for scheduler, output, setup in SCHEDULERS
@@ -39,7 +40,7 @@ def main() -> int:
         default=harness.cores(),
         help="of each stage (default: the number of cores)",
     )
-    arguments = parser.parse_args()
+    arguments = harness.parse(parser, items=100)
     workload = NoOpWorkload(samples=arguments.items, concurrency=arguments.concurrency)
     return harness.run(arguments, workload, CONTESTANTS, TARGETS)
 

@@ -40,7 +40,7 @@ def parse_arguments() -> Namespace:
     )
     # A loader's lead varies by a few reads, which must be little beside the bytes counted.
     parser.set_defaults(seconds=4.0)
-    return parser.parse_args()
+    return harness.parse(parser, shards=1, latency=1)
 
 
 def keep_indexes(workload: RemoteWorkload) -> dict[str, float]:

@@ -7,7 +7,7 @@ PACKAGE = "benchmarks.remote.contestants"
 
 REMOTE_SHARDS = ("mmload-http", "mmload-s3")
 QUARTER_CACHE = "mmload-quarter"
-FULL_CACHES = ("mmload-memory", "mmload-center-memory", "mmload-disk")
+FULL_CACHES = ("mmload-memory", "mmload-memory-float32", "mmload-center-memory", "mmload-disk")
 UNCACHED = {
     "mmload-memory": "mmload-http",
     "mmload-quarter": "mmload-http",
@@ -36,6 +36,13 @@ def contestants(workload: RemoteWorkload) -> list[Contestant]:
             "with_dataloader",
         ),
         _ours("memory", "mmload-http, with memory for all the pixels", memory=2 * decoded),
+        _ours("memory-float32", "mmload-memory, normalised", memory=2 * decoded, normalize=True),
+        Contestant(
+            name="stock",
+            setup="the image race's stock recipe, on class folders on disk, normalised",
+            entry="benchmarks.images.contestants.stock:epochs",
+            output="float32",
+        ),
         _ours("quarter", "mmload-http, with memory for a quarter of them", memory=decoded // 4),
         _ours("disk", "mmload-http, with disk for all the shards", disk=2 * stored),
         _ours(
@@ -52,6 +59,8 @@ def targets() -> list[Target]:
         Target("mmload-loose-http", ("dataloader",), 5),
         Target("mmload-loose-s3", ("dataloader",), 5),
         Target("mmload-memory", ("mmload-http",), 4),
+        Target("mmload-memory-float32", ("stock",), 16),
+        Target("mmload-memory", ("stock",), 16),
         Target("mmload-center-memory", ("mmload-center",), 4),
     ]
 
@@ -63,4 +72,12 @@ def _ours(name: str, setup: str, **options: object) -> Contestant:
 def _contestant(name: str, setup: str, module: str, **options: object) -> Contestant:
     entry = f"{PACKAGE}.{module}:epochs"
     options = {"name": name, **options}
-    return Contestant(name=name, setup=setup, entry=entry, output="uint8", options=options)
+    output = "float32" if options.get("normalize") else "uint8"
+    return Contestant(
+        name=name,
+        setup=setup,
+        entry=entry,
+        output=output,
+        options=options,
+        optional=module != "with_mmload",
+    )

@@ -1,18 +1,17 @@
 """A file server that also answers as S3, in a process of its own. It costs little CPU."""
 
+import asyncio
 import mmap
 import struct
 import subprocess
 import sys
-import urllib.parse
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from xml.sax.saxutils import escape
 
-from mmload.testing.http import HttpServer, etag
-from mmload.testing.messages import Answer, Request
+from aiohttp import web
 
 REPOSITORY = Path(__file__).parents[2]
 PAGE = 1000
@@ -59,23 +58,33 @@ class Meter:
         self._memory[:] = self._TOTALS.pack(requests + 1, before + size)
 
 
-class ObjectStore(HttpServer):
-    """S3's HEAD and ranged GET are plain HTTP, so only ListObjectsV2 is added."""
+async def serve(root: Path, latency: float) -> None:
+    """Serve until standard input closes, as it does when the parent ends.
 
-    def __init__(self, root: Path, latency: float) -> None:
-        super().__init__(root, latency, ranges=True)
-        self._meter = Meter(root)
+    S3's HEAD and ranged GET are plain HTTP, so only ListObjectsV2 is added.
+    """
+    meter = Meter(root)
 
-    def _answer(self, request: Request, body: bytes) -> Answer:
-        self.clear()  # The log would grow for the whole race.
-        query = dict(urllib.parse.parse_qsl(request.query))
-        bucket = self._folder / request.path.strip("/")
-        if "list-type" in query and bucket in self._folder.iterdir():
-            answer = Answer(200, {"Content-Type": "application/xml"}, _listing(bucket, query))
-        else:
-            answer = super()._answer(request, body)
-        self._meter.add(0 if request.method == "HEAD" else len(answer.body))
-        return answer
+    async def answer(request: web.Request) -> web.StreamResponse:
+        await asyncio.sleep(latency)
+        path = (root / request.path.strip("/")).resolve()
+        if "list-type" in request.query and path in root.iterdir():
+            listing = _listing(path, dict(request.query))
+            return web.Response(body=listing, content_type="application/xml")
+        if path.is_relative_to(root) and path.is_file():
+            return web.FileResponse(path)
+        return web.Response(status=404)
+
+    async def count(request: web.Request, response: web.StreamResponse) -> None:
+        meter.add(0 if request.method == "HEAD" else response.content_length or 0)
+
+    application = web.Application()
+    application.router.add_get("/{path:.*}", answer)
+    application.on_response_prepare.append(count)
+    await (runner := web.AppRunner(application, access_log=None)).setup()
+    await web.TCPSite(runner, "127.0.0.1", 0, backlog=1024).start()
+    print(f"http://127.0.0.1:{runner.addresses[0][1]}", flush=True)
+    await asyncio.to_thread(sys.stdin.read)
 
 
 def _listing(bucket: Path, query: dict[str, str]) -> bytes:
@@ -106,7 +115,7 @@ def _entry(bucket: Path, name: str) -> str:
         "Contents",
         _element("Key", escape(name)),
         _element("Size", facts.st_size),
-        _element("ETag", etag(facts)),
+        _element("ETag", f'"{facts.st_mtime_ns:x}-{facts.st_size:x}"'),  # As FileResponse's.
         _element("LastModified", datetime.fromtimestamp(facts.st_mtime, UTC).isoformat()),
     )
 
@@ -116,6 +125,4 @@ def _element(tag: str, *content: object) -> str:
 
 
 if __name__ == "__main__":
-    with ObjectStore(Path(sys.argv[1]), float(sys.argv[2])) as store:
-        print(store.url, flush=True)
-        sys.stdin.read()  # It ends when the parent does, however that happens.
+    asyncio.run(serve(Path(sys.argv[1]).resolve(), float(sys.argv[2])))

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import mmload
 import mmload.testing
+from benchmarks import harness
 from benchmarks.harness.machine import describe_machine
 from benchmarks.scale import build, trials
 
@@ -89,18 +90,17 @@ def main() -> int:
     parser.add_argument("--samples", type=int, default=10**6, help="the larger of the two sizes")
     parser.add_argument("--kinds", nargs="*", choices=KINDS, default=[*KINDS])
     parser.add_argument("--shards", type=int, default=10**4, help="0 leaves that trial out")
-    arguments = parser.parse_args()
+    arguments = harness.parse(parser, samples=200, shards=300)
 
     print(describe_machine())
     print(f"{'':22}{'seconds':^27}{'bytes a sample: kept':>20}{'at peak':>14}")
     headings = ("open", "reopen", "batch", "open", "reopen", "open", "reopen")
     print(f"{'samples':>22}", *(f"{heading:>8}" for heading in headings))
     misses = [miss for name in arguments.kinds for miss in misses_of_kind(name, arguments.samples)]
-    if arguments.shards:
-        misses += misses_of_many_shards(arguments.shards)
-    for miss in misses:
+    losses = [*misses_of_many_shards(arguments.shards)] if arguments.shards else []
+    for miss in misses + losses:
         print("MISSED", miss)
-    return int(bool(misses))
+    return int(bool(losses or (misses and not arguments.tiny)))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The measurements. Each is meant for a process of its own."""
 
+import ctypes
 import gc
 import resource
 import time
@@ -7,7 +8,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import mmload
-from mmload.pipeline.machine import release_freed_memory
 
 BATCH_SIZE, OPEN_FILES = 256, 256
 
@@ -32,7 +32,8 @@ def opening(source: Path, small: Path) -> Opening:
     """Open a source, after a `small` one of its kind has paid for the imports."""
     _first_batch(mmload.Dataset(small))
     gc.collect()
-    release_freed_memory()  # Or the data set would grow into it unseen.
+    if trim := getattr(ctypes.pythonapi, "malloc_trim", None):
+        trim(ctypes.c_size_t(0))  # Or the data set would grow unseen into memory that glibc kept.
     before, start = _memory("VmRSS"), time.perf_counter()
     dataset = mmload.Dataset(source)
     seconds = time.perf_counter() - start

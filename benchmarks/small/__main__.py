@@ -25,7 +25,8 @@ CONTESTANTS = [
     for kind, output in KINDS.items()
     for loader, entry, options, setup in LOADERS
 ]
-TARGETS = [Target(f"mmload-{kind}", (f"dataloader-{kind}",), 1) for kind in KINDS]
+GOALS = {"png": 1, "jpg": 5, "txt": 2, "rows": 2}
+TARGETS = [Target(f"mmload-{kind}", (f"dataloader-{kind}",), goal) for kind, goal in GOALS.items()]
 
 
 def main() -> int:
@@ -35,9 +36,10 @@ def main() -> int:
     parser.add_argument(
         "--batch-size", type=harness.positive, default=64, help="(default: %(default)s)"
     )
-    arguments = parser.parse_args()
+    arguments = harness.parse(parser)
+    samples = 128 if arguments.tiny else 8192
     with TemporaryDirectory(prefix="mmload-small-") as root:
-        workload = SmallWorkload(root=Path(root), samples=8192, batch_size=arguments.batch_size)
+        workload = SmallWorkload(root=Path(root), samples=samples, batch_size=arguments.batch_size)
         workload.build(arguments.photos)
         return harness.run(arguments, workload, CONTESTANTS, TARGETS)
 

@@ -17,7 +17,7 @@ def with_mmload(workload: SmallWorkload, *, kind: str) -> Iterator[Iterable[Batc
     dataset = mmload.Dataset(workload.root / ("rows.jsonl" if kind == "rows" else kind))
     name, field = ("text", mmload.Text())
     if kind in ("png", "jpg"):
-        name, field = "image", mmload.Image(size=32)
+        name, field = "image", mmload.Image(size=32, crop="random_resized", flip=True)
     fields = {name: field, "label": mmload.Label()}
     with mmload.Loader(dataset, fields, batch_size=workload.batch_size, shuffle=True) as loader:
         while True:
@@ -33,7 +33,9 @@ def with_dataloader(
     elif kind == "txt":
         dataset = datasets.DatasetFolder(workload.root / kind, _read_text, (".txt",))
     else:
-        dataset = datasets.ImageFolder(workload.root / kind, transforms.PILToTensor())
+        crop = [transforms.RandomResizedCrop(32), transforms.RandomHorizontalFlip()]
+        recipe = transforms.Compose([*crop, transforms.PILToTensor()])
+        dataset = datasets.ImageFolder(workload.root / kind, recipe)
     options = {"num_workers": workers, "persistent_workers": bool(workers)}
     yield from repeat(DataLoader(dataset, workload.batch_size, shuffle=True, **options))
 

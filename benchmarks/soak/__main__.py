@@ -12,6 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import mmload
+from benchmarks import harness
 from benchmarks.harness.machine import describe_machine
 from benchmarks.soak import data
 from benchmarks.soak.holdings import Holdings, holdings, judged
@@ -37,8 +38,11 @@ def sources(root: Path, url: str) -> dict[str, Callable[[], Data]]:
     }
 
 
-def soak(root: Path, server: Served, seconds: float, seed: int) -> bool:
-    """Run rounds, in which each job takes an epoch, and measure between them."""
+def soak(root: Path, server: Served, seconds: float, seed: int, *, tiny: bool) -> bool:
+    """Run rounds, in which each job takes an epoch, and measure between them.
+
+    A `tiny` run has one round, which can show a loss but no growth.
+    """
     ledger, openers = Ledger(data.expected(root)), sources(root, server.url)
     restarted = [Restarted(name, open_data, seed) for name, open_data in openers.items()]
     steady = [
@@ -57,6 +61,8 @@ def soak(root: Path, server: Served, seconds: float, seed: int) -> bool:
             f"{held.connections:4} connections {held.threads:4} threads",
             flush=True,
         )
+        if tiny:
+            break
         rounds += 1
         if elapsed > WARM_UP * seconds and rounds > FEWEST_ROUNDS:
             settled.append(held)
@@ -78,7 +84,7 @@ def soak(root: Path, server: Served, seconds: float, seed: int) -> bool:
     print("requests by fault:", ", ".join(f"{fault} {count:,}" for fault, count in counts))
     findings = [(miss, False) for miss in ledger.misses] or [
         ("no sample was lost, repeated or mixed up", True),
-        *judged(settled),
+        *([] if tiny else judged(settled)),
     ]
     for text, is_good in findings:
         print("ok  " if is_good else "MISS", text)
@@ -89,7 +95,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.soak", description=__doc__)
     parser.add_argument("--minutes", type=float, default=15, help="default: %(default)s")
     parser.add_argument("--seed", type=int, default=0, help="for the faults and the resumes")
-    arguments = parser.parse_args()
+    arguments = harness.parse(parser)
     if not 0 < arguments.minutes <= 10**5:
         parser.error(f"--minutes {arguments.minutes:g} must be above 0, and at most 100000.")
     seconds = 60 * arguments.minutes
@@ -99,7 +105,7 @@ def main() -> int:
         os.environ["MMLOAD_CACHE_DIR"] = os.path.join(folder, "cache")
         data.build(root := Path(folder, "data"))
         with serving(root, arguments.seed) as server:
-            return 0 if soak(root, server, seconds, arguments.seed) else 1
+            return 0 if soak(root, server, seconds, arguments.seed, tiny=arguments.tiny) else 1
 
 
 if __name__ == "__main__":

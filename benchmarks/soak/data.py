@@ -1,13 +1,13 @@
 """The soak's samples, and what each must decode to."""
 
 import hashlib
+import tarfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import mmload
 from mmload import testing
-from mmload.testing.makers.datasets import Content, write_files, write_tar
 
 SAMPLES, SHARDS = 240, 6
 #: The part that is corrupt, by sample.
@@ -26,12 +26,14 @@ FIELDS: dict[str, Any] = {
 
 def build(root: Path) -> None:
     """Write the same samples as `shards/` and as `files/`."""
+    for folder in ("files", "shards"):
+        (root / folder).mkdir(parents=True)
     for shard in range(SHARDS):
         numbers = range(shard * SAMPLES // SHARDS, (shard + 1) * SAMPLES // SHARDS)
-        files = {name: data for number in numbers for name, data in _files(number)}
-        write_files(root / "files", files)
-        (root / "shards").mkdir(exist_ok=True)
-        write_tar(root / "shards" / f"{shard}.tar", files)
+        with tarfile.open(root / "shards" / f"{shard}.tar", "w") as archive:
+            for name, data in (file for number in numbers for file in _files(number)):
+                (root / "files" / name).write_bytes(data)
+                archive.add(root / "files" / name, name)
 
 
 def expected(root: Path) -> dict[str, bytes]:
@@ -51,12 +53,12 @@ def rows(batch: dict[str, Any]) -> Iterator[tuple[str, bytes]]:
             yield key, hashlib.sha256(b"".join(media) + batch["text"][row].encode()).digest()
 
 
-def _files(number: int) -> Iterator[tuple[str, Content]]:
-    parts: dict[str, Content] = {
+def _files(number: int) -> Iterator[tuple[str, bytes]]:
+    parts = {
         "jpg": testing.make_image(height=120, width=160, seed=number),
         "flac": testing.make_audio(duration=0.5, format="flac", seed=number),
         "mp4": testing.make_video(frames=8, seed=number),
-        "txt": testing.make_text(seed=number),
+        "txt": testing.make_text(seed=number).encode(),
     }
     for part, data in parts.items():
         yield f"{number:06}.{part}", data[:40] if CORRUPT.get(number) == part else data

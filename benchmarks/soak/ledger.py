@@ -4,7 +4,6 @@ import collections
 from typing import Any
 
 from benchmarks.soak import data
-from mmload.errors import listed
 
 
 class Ledger:
@@ -33,7 +32,9 @@ class Ledger:
             "repeated": [key for key, count in self._seen.items() if count > 1],
             "with wrong contents": self._wrong,
         }
-        self.misses += [f"{name}: {how}: {listed(keys)}" for how, keys in faults.items() if keys]
+        self.misses += [
+            f"{name}: {len(keys)} {how}, such as {keys[:5]}" for how, keys in faults.items() if keys
+        ]
         if skipped != len(data.CORRUPT):
             self.misses.append(f"{name}: {skipped} skipped, of {len(data.CORRUPT)} corrupt")
         self.epochs += 1

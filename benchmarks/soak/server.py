@@ -3,20 +3,20 @@
 import collections
 import json
 import random
+import select
 import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from mmload.testing.faults import Fault
-from mmload.testing.http import HttpServer
-from mmload.testing.messages import Request
+from mmload.testing import http_server
 
 REPOSITORY = Path(__file__).parents[2]
 LATENCY = 0.002
+TICK = 0.05  # Seconds between readings of the server's log.
 #: The share of the requests that each fault hits.
-FAULTS: dict[Fault, float] = {
+FAULTS: dict[int | str, float] = {
     500: 0.01,
     503: 0.01,
     429: 0.01,
@@ -55,24 +55,31 @@ def serving(root: Path, seed: int) -> Iterator[Served]:
             process.kill()
 
 
-class FaultyServer(HttpServer):
-    """Draws each request's fault at random, and keeps counts in place of a log."""
+def serve(root: Path, seed: int) -> collections.Counter[str]:
+    """Serve until standard input closes, as it does when the parent ends. Count the faults.
 
-    def __init__(self, root: Path, seed: int) -> None:
-        super().__init__(root, LATENCY, ranges=True)
-        self.counts: collections.Counter[str] = collections.Counter()
-        self._random = random.Random(seed)
-
-    def _choose_fault(self, request: Request) -> dict[str, str]:
-        self.clear()
-        weights = [1 - sum(FAULTS.values()), *FAULTS.values()]
-        (request.fault,) = self._random.choices([None, *FAULTS], weights)
-        self.counts[str(request.fault).lower()] += 1
-        return {"Retry-After": "0"} if request.fault == 429 else {}
+    Each request draws a fault, or none, for a later request of the same file.
+    """
+    draws, weights = random.Random(seed), [1 - sum(FAULTS.values()), *FAULTS.values()]
+    counts: collections.Counter[str] = collections.Counter()
+    due: collections.Counter[tuple[str, int | str]] = collections.Counter()
+    with http_server(root, latency=LATENCY) as server:
+        print(server.url, flush=True)
+        while not select.select([sys.stdin], [], [], TICK)[0]:
+            log = server.requests
+            server.clear()  # The log would grow for the whole run. This forgets the faults too.
+            for request in log:
+                counts[str(request.fault).lower()] += 1
+                if request.fault:
+                    due[request.path, request.fault] -= 1
+                if fault := draws.choices([None, *FAULTS], weights)[0]:
+                    due[request.path, fault] += 1
+            for (path, fault), times in (+due).items():
+                server.inject(
+                    fault, times=times, path=path, retry_after=0 if fault == 429 else None
+                )
+    return counts
 
 
 if __name__ == "__main__":
-    with FaultyServer(Path(sys.argv[1]), int(sys.argv[2])) as server:
-        print(server.url, flush=True)
-        sys.stdin.read()  # It ends when the parent does, however that happens.
-    print(json.dumps(server.counts))
+    print(json.dumps(serve(Path(sys.argv[1]), int(sys.argv[2]))))

@@ -1,1 +1,1 @@
-"""Automatic concurrency against hand-set values, and the cost of measuring."""
+"""Automatic concurrency against hand-set values."""

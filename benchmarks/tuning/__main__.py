@@ -13,7 +13,6 @@ from benchmarks import harness
 from benchmarks.harness import Contestant, Target, cores
 from benchmarks.images.build import build
 from benchmarks.images.workload import ImageWorkload
-from benchmarks.tuning import stats_cost
 
 
 class Job(NamedTuple):
@@ -45,8 +44,7 @@ def main() -> int:
     """Build the workload, run the race and return the exit status."""
     parser = harness.argument_parser("tuning", __doc__)
     parser.add_argument("photos", type=Path, help="any folder of photos")
-    parser.add_argument("--stats", action="store_true", help="measure the cost of stats instead")
-    arguments = parser.parse_args()
+    arguments = harness.parse(parser)
     contestants, targets = [], []
     for tool in TOOLS:
         for name, job in JOBS.items():
@@ -54,13 +52,10 @@ def main() -> int:
             contestants += [auto, *by_hand]
             targets.append(Target(auto.name, tuple(each.name for each in by_hand), 0.9))
 
+    samples = 32 if arguments.tiny else 1024
     with TemporaryDirectory(prefix="mmload-tuning-") as root:
-        workload = ImageWorkload(
-            root=Path(root), samples=256 if arguments.stats else 1024, batch_size=32
-        )
+        workload = ImageWorkload(root=Path(root), samples=samples, batch_size=32)
         build(workload, arguments.photos)
-        if arguments.stats:
-            return stats_cost.report(workload)
         return harness.run(arguments, workload, contestants, targets)
 
 

@@ -27,6 +27,7 @@ def contestants(*, ffmpeg: Path | None) -> list[Contestant]:
             output="uint8",
             options={"resizer": resizer, "seek_mode": seek_mode},
             environment={"LD_LIBRARY_PATH": str(ffmpeg.resolve())} if ffmpeg else {},
+            optional=True,
         )
         for resizer, how in RESIZERS.items()
         for seek_mode in ("approximate", "exact")

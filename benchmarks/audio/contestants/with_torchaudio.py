@@ -6,11 +6,14 @@ from pathlib import Path
 
 import torch
 import torchaudio
-import torchcodec.decoders  # noqa: F401 (`torchaudio.load` would import it on the clock)
+import torchcodec.decoders  # `torchaudio.load` would import it on the clock.
 from torch.utils.data import DataLoader, Dataset
 
 from benchmarks.audio.workload import BATCH_SIZE, RATE, STORED_RATE, AudioWorkload
 from benchmarks.harness import cores
+
+if torchcodec.ffmpeg_major_version is None:
+    raise ImportError("TorchCodec needs FFmpeg's shared libraries; see --ffmpeg")
 
 
 class Clips(Dataset[torch.Tensor]):

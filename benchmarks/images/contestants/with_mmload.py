@@ -4,12 +4,13 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Literal
+from typing import Any, Literal
 
-# mmload imports these on first use. The peers have theirs imported before the clock starts.
-import mmload.loader.loader
-import mmload_plugins.image  # noqa: F401
+# mmload imports its decoders on first use. The peers have theirs imported before the clock starts.
+import PIL.Image  # noqa: F401
+
 from benchmarks.images.workload import MEAN, SIZE, STD, Batch, ImageWorkload
+from mmload import Dataset, Image, Label, Loader
 
 
 def epochs(
@@ -18,14 +19,15 @@ def epochs(
     source: Literal["folder", "shards"],
     normalize: bool,
     cache_dir: Path | None,
+    **options: Any,
 ) -> Iterator[Iterable[Batch]]:
     """Yield epochs. Without `cache_dir` the cache folder is new, so shards must be scanned."""
     os.environ["MMLOAD_CACHE_DIR"] = str(cache_dir or mkdtemp(dir=workload.root))
-    dataset = mmload.Dataset(workload.folder if source == "folder" else workload.shard_folder)
-    image = mmload.Image(
+    dataset = Dataset(workload.folder if source == "folder" else workload.shard_folder)
+    image = Image(
         size=SIZE, crop="random_resized", flip=True, normalize=(MEAN, STD) if normalize else None
     )
-    fields = {"image": image, "label": mmload.Label()}
-    with mmload.Loader(dataset, fields, batch_size=workload.batch_size, shuffle=True) as loader:
+    fields = {"image": image, "label": Label()}
+    with Loader(dataset, fields, batch_size=workload.batch_size, shuffle=True, **options) as loader:
         while True:
             yield ((batch["image"], batch["label"]) for batch in loader)

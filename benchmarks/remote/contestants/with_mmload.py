@@ -11,7 +11,7 @@ import simplejpeg  # noqa: F401
 import torch  # noqa: F401
 
 import mmload
-from benchmarks.images.workload import SIZE, Batch
+from benchmarks.images.workload import MEAN, SIZE, STD, Batch
 from benchmarks.remote import sources
 from benchmarks.remote.observing import observed
 from benchmarks.remote.workload import RemoteWorkload
@@ -24,12 +24,18 @@ def epochs(
     scheme: str = "http",
     loose: bool = False,
     train: bool = True,
+    normalize: bool = False,
     memory: int = 0,
     disk: int = 0,
 ) -> Iterator[Iterable[Batch]]:
     """Yield epochs. A cache starts empty, and fills in the warm-up."""
     dataset = (sources.loose_files if loose else sources.shards)(workload, scheme)
-    image = mmload.Image(size=SIZE, crop="random_resized" if train else "center", flip=train)
+    image = mmload.Image(
+        size=SIZE,
+        crop="random_resized" if train else "center",
+        flip=train,
+        normalize=(MEAN, STD) if normalize else None,
+    )
     cache = None
     if memory or disk:
         directory = mkdtemp(dir=workload.root) if disk else None

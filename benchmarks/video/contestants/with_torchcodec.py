@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 import torch
+import torchcodec
 from torch.utils.data import DataLoader, Dataset
 from torchcodec.decoders import VideoDecoder
 from torchcodec.transforms import CenterCrop, Resize
@@ -20,6 +21,9 @@ SeekMode = Literal["exact", "approximate"]
 
 SCALED = (SIZE, SIZE * WIDTH // HEIGHT)
 SPAN = (FRAMES - 1) * STRIDE + 1
+
+if torchcodec.ffmpeg_major_version is None:
+    raise ImportError("TorchCodec needs FFmpeg's shared libraries; see --ffmpeg")
 
 
 class Clips(Dataset[torch.Tensor]):

@@ -15,7 +15,7 @@ CONTESTANTS = [
     Contestant(
         name=f"{job}-gil-{state}",
         setup=f"default settings, PYTHON_GIL={setting}",
-        entry=f"benchmarks.gil.contestants:{job}",
+        entry=f"benchmarks.free_threaded.contestants:{job}",
         output=output,
         environment={"PYTHON_GIL": setting},
     )
@@ -27,15 +27,20 @@ TARGETS = [Target(f"{job}-gil-off", (f"{job}-gil-on",), 1) for job in JOBS]
 
 def main() -> int:
     """Build the workload, run the race and return the exit status."""
-    parser = harness.argument_parser("gil", __doc__)
+    parser = harness.argument_parser("free_threaded", __doc__)
     parser.add_argument("photos", type=Path, help="any folder of photos")
-    arguments = parser.parse_args()
-    if not sysconfig.get_config_var("Py_GIL_DISABLED"):
+    arguments = harness.parse(parser)
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):
+        contestants = CONTESTANTS
+    elif arguments.tiny:  # The same code, as far as this Python can run it.
+        contestants = [each for each in CONTESTANTS if each.name.endswith("-on")]
+    else:
         parser.error("this needs a free-threaded Python, such as .ci/free-threaded --all installs")
-    with TemporaryDirectory(prefix="mmload-gil-") as root:
-        workload = ImageWorkload(root=Path(root), samples=1024, batch_size=32)
+    samples = 32 if arguments.tiny else 1024
+    with TemporaryDirectory(prefix="mmload-free-threaded-") as root:
+        workload = ImageWorkload(root=Path(root), samples=samples, batch_size=32)
         build(workload, arguments.photos)
-        return harness.run(arguments, workload, CONTESTANTS, TARGETS)
+        return harness.run(arguments, workload, contestants, TARGETS)
 
 
 if __name__ == "__main__":

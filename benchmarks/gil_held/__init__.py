@@ -1,0 +1,1 @@
+"""How long the GIL is held for each sample, which bounds what one process can load."""
