@@ -11,6 +11,7 @@ from mmload.testing.messages import Answer, Request, Span
 
 _PIECE = 1 << 20
 _LONGEST_HEAD = 1 << 16
+_SECONDS_FOR_A_DRIP = 0.5
 _PHRASES = {status.value: status.phrase for status in http.HTTPStatus}
 
 
@@ -31,8 +32,9 @@ class Connection:
         except ValueError as error:
             raise ConnectionError("The client does not speak HTTP.") from error
 
-    async def send(self, request: Request, answer: Answer, *, half: bool = False) -> None:
-        """Send an answer, or its head and half of its body, and log both in the request."""
+    async def send(self, request: Request, answer: Answer) -> None:
+        """Send as much of an answer as the request's fault allows, and log it in the request."""
+        half, drips = request.fault in ("cut", "stall_body"), request.fault == "drip"
         body = answer.body
         headers = {"Content-Length": str(len(body))} | answer.headers
         lines = [f"HTTP/1.1 {answer.status} {_PHRASES.get(answer.status, 'Error')}"]
@@ -40,8 +42,11 @@ class Connection:
         request.status = answer.status
         await self._send("\r\n".join([*lines, "", ""]).encode("latin-1"))
         size = 0 if request.method == "HEAD" else len(body) // 2 if half else len(body)
-        for start in range(0, size, _PIECE):
-            count = min(_PIECE, size - start)
+        piece = 1 if drips else _PIECE
+        for start in range(0, size, piece):
+            if drips and start:
+                await asyncio.sleep(_SECONDS_FOR_A_DRIP)
+            count = min(piece, size - start)
             # Counted first: a test may read the log as soon as its client has the last byte.
             request.bytes_sent += count
             if not isinstance(body, Span):

@@ -2,6 +2,8 @@
 
 import collections
 import fnmatch
+import math
+import time
 from collections.abc import Sequence
 
 from mmload import options
@@ -9,7 +11,10 @@ from mmload.testing.messages import Request
 
 Fault = int | str
 
-_NAMES = ("drop", "cut", "stall", "stall_body", "ignore_range", "gzip")
+#: The faults that are refusals, each with the status that a web server sends for it.
+REFUSALS = {"throttle": 429, "expired": 401}
+
+_NAMES = ("drop", "cut", "stall", "stall_body", "drip", "ignore_range", "gzip", *REFUSALS)
 
 
 class Injection:
@@ -24,19 +29,26 @@ class Injection:
         path: str | None,
         method: str | None,
         retry_after: float | str | None,
+        seconds: float | None,
+        above: int,
     ) -> None:
         if not faults:
             raise TypeError("inject() needs a fault, as in inject(503) or inject('cut').")
         self._faults = [_checked(fault) for fault in faults]
         self._every = options.integer("every", every)
         self._left = None if times is None else options.integer("times", times, least=0)
+        duration = math.inf if seconds is None else options.number("seconds", seconds)
+        self._ends_at = time.monotonic() + duration
+        self._above = options.integer("above", above, least=0)
         self._pattern = None if path is None else path.lstrip("/")
         self._method = None if method is None else method.upper()
         self._seen: collections.Counter[tuple[str | None, ...]] = collections.Counter()
         self.headers = {} if retry_after is None else {"Retry-After": _seconds(retry_after)}
 
-    def fault_for(self, request: Request, name: str) -> Fault | None:
+    def fault_for(self, request: Request, name: str, in_progress: int) -> Fault | None:
         """Count a request for the file of that name, and return the fault that is due, if any."""
+        if in_progress < self._above or time.monotonic() >= self._ends_at:
+            return None
         fault = next((each for each in self._faults if _can_hit(each, request)), None)
         if fault is None or self._left == 0 or not self._matches(request, name):
             return None
@@ -59,8 +71,12 @@ class Injection:
         )
 
 
+def is_refusal(fault: Fault | None) -> bool:
+    return isinstance(fault, int) or fault in REFUSALS
+
+
 def _can_hit(fault: Fault, request: Request) -> bool:
-    if fault in ("cut", "stall_body"):
+    if fault in ("cut", "stall_body", "drip"):
         return request.method != "HEAD"
     return fault != "ignore_range" or "Range" in request.headers
 

@@ -9,13 +9,16 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from mmload.errors import needing_extra
+from mmload.testing.faults import Fault
 from mmload.testing.messages import Answer, Request
 from mmload.testing.server import Server
 
 if TYPE_CHECKING:
     from mmload.testing.moto_bucket import Bucket
 
-_CODES = {
+_CODES: dict[Fault, str] = {
+    "throttle": "ThrottlingException",
+    "expired": "ExpiredToken",
     400: "ExpiredToken",
     403: "AccessDenied",
     404: "NoSuchKey",
@@ -89,8 +92,9 @@ class S3Server(Server):
         url = f"{self._endpoint}{urllib.parse.quote(request.path)}?{request.query}"
         return self._running_bucket().answer(request, url, body)
 
-    def _refusal(self, status: int) -> Answer:
-        return _error(status, _CODES.get(status, "InternalError"), "An injected fault.")
+    def _refusal(self, fault: Fault) -> Answer:
+        status = fault if isinstance(fault, int) else 400
+        return _error(status, _CODES.get(fault, "InternalError"), "An injected fault.")
 
     def _name(self, request: Request) -> str:
         return request.path[1:].partition("/")[2]

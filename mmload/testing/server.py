@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from mmload import options
 from mmload.testing.connection import Connection
-from mmload.testing.faults import Fault, Injection
+from mmload.testing.faults import REFUSALS, Fault, Injection, is_refusal
 from mmload.testing.listener import Listener
 from mmload.testing.messages import Answer, Request
 
@@ -35,6 +35,7 @@ class Server(abc.ABC):
         self._injections: tuple[Injection, ...] = ()
         self._running = contextlib.ExitStack()
         self._blocks = 0
+        self._in_progress = 0  # The requests that are being answered with no fault.
         self._port: int | None = None
 
     @property
@@ -69,14 +70,18 @@ class Server(abc.ABC):
         path: str | None = None,
         method: str | None = None,
         retry_after: float | str | None = None,
+        seconds: float | None = None,
+        above: int = 0,
     ) -> None:
         """Make requests fail from now on. Where several calls would hit one, the first does.
 
         Args:
             faults: They take turns. Each is an HTTP status, or `"drop"` (close with no answer),
                 `"cut"` (half the body, then close), `"stall"` (no answer until either side
-                closes), `"stall_body"` (half the body, then stall), `"ignore_range"` (200 with
-                the whole file) or `"gzip"` (the whole file, with `Content-Encoding: gzip`).
+                closes), `"stall_body"` (half the body, then stall), `"drip"` (two bytes a second),
+                `"throttle"` (429, or S3's `ThrottlingException`), `"expired"` (401, or S3's
+                `ExpiredToken`), `"ignore_range"` (200 with the whole file) or `"gzip"` (the whole
+                file, with `Content-Encoding: gzip`).
                 One that could do no harm, as `"cut"` to a HEAD, waits for another request.
             every: Hit the first request and every so many after it. Each method, URL and range is
                 counted on its own, so with 2 a retry always gets through.
@@ -84,9 +89,19 @@ class Server(abc.ABC):
             path: A glob for the file's path below the folder, in which `*` matches `/` too.
             method: Hit only this method, such as `"GET"`.
             retry_after: Seconds or a date, for the `Retry-After` header of a status.
+            seconds: Stop after so long, as an outage does.
+            above: Hit a request only while so many others are being answered, as a server with a
+                limit does. Give the server a `latency`, so that requests overlap.
         """
         injection = Injection(
-            faults, every=every, times=times, path=path, method=method, retry_after=retry_after
+            faults,
+            every=every,
+            times=times,
+            path=path,
+            method=method,
+            retry_after=retry_after,
+            seconds=seconds,
+            above=above,
         )
         self._injections += (injection,)
 
@@ -123,7 +138,8 @@ class Server(abc.ABC):
         """Return what must be in place while the server runs."""
         return contextlib.nullcontext()
 
-    def _refusal(self, status: int) -> Answer:
+    def _refusal(self, fault: Fault) -> Answer:
+        status = fault if isinstance(fault, int) else REFUSALS[fault]
         return Answer(status, {"Content-Type": "text/plain"}, b"An injected fault.")
 
     def _name(self, request: Request) -> str:
@@ -135,12 +151,16 @@ class Server(abc.ABC):
             request, body = await connection.receive()
             extra_headers = self._choose_fault(request)
             self.requests.append(request)
-            await asyncio.sleep(self._latency)
             fault = request.fault
-            if fault not in ("drop", "stall"):
-                with contextlib.closing(self._faulty_answer(request, body)) as answer:
-                    answer.headers |= extra_headers
-                    await connection.send(request, answer, half=fault in ("cut", "stall_body"))
+            self._in_progress += fault is None
+            try:
+                await asyncio.sleep(self._latency)
+                if fault not in ("drop", "stall"):
+                    with contextlib.closing(self._faulty_answer(request, body)) as answer:
+                        answer.headers |= extra_headers
+                        await connection.send(request, answer)
+            finally:
+                self._in_progress -= fault is None
             if fault in ("stall", "stall_body"):
                 await connection.stall()
             if fault in ("drop", "cut") or request.headers.get("Connection", "").lower() == "close":
@@ -149,13 +169,13 @@ class Server(abc.ABC):
     def _choose_fault(self, request: Request) -> dict[str, str]:
         """Set the request's fault, and return the headers that go with it."""
         for injection in self._injections:
-            request.fault = injection.fault_for(request, self._name(request))
+            request.fault = injection.fault_for(request, self._name(request), self._in_progress)
             if request.fault is not None:
-                return injection.headers if isinstance(request.fault, int) else {}
+                return injection.headers if is_refusal(request.fault) else {}
         return {}
 
     def _faulty_answer(self, request: Request, body: bytes) -> Answer:
-        if isinstance(request.fault, int):
+        if request.fault and is_refusal(request.fault):
             return self._refusal(request.fault)
         if request.fault == "ignore_range":
             return self._answer(_for_whole_file(request, request.method), body)

@@ -44,6 +44,35 @@ def test_a_stall_holds_up_its_own_request_alone(server, send, ask, fault):
         connection.getresponse().read()
 
 
+def test_drip_holds_the_body_back(web, ask):
+    web.inject("drip")
+    assert (ask(web).read(1), web.bytes_sent < 10) == (b"0", True)
+
+
+@pytest.mark.parametrize(
+    ("fault", "status", "code"),
+    [("throttle", 429, b"ThrottlingException"), ("expired", 401, b"ExpiredToken")],
+)
+def test_each_server_refuses_in_its_own_way(server, ask, fault, status, code):
+    server.inject(fault)
+    answer = ask(server)
+    expected = (400, True) if server.url.startswith("s3:") else (status, False)
+    assert (answer.status, code in answer.read()) == expected
+
+
+def test_a_fault_ends_after_its_seconds(web, ask):
+    web.inject(500, seconds=0)
+    web.inject(503, seconds=600)
+    assert ask(web).status == 503
+
+
+def test_above_spares_so_many_requests_at_once(web, folder, ask):
+    (folder / "large.bin").write_bytes(bytes(2**25))  # More than the sockets' buffers take.
+    web.inject(429, above=2)
+    answers = [ask(web, "large.bin") for _ in range(3)]
+    assert [answer.status for answer in answers] == [200, 200, 429]
+
+
 def test_ignore_range_sends_the_whole_file(server, ask):
     server.inject("ignore_range")
     answer = ask(server, Range="bytes=2-4")
