@@ -100,6 +100,6 @@ class Locator:
         choice = selector.choose(name, record, self._spec.registry)
         found = choice, next(iter(choice)) if [*choice.values()] == [()] else None
         are_files = kinds and _FILE_KINDS.issuperset(kinds[len(kinds) // 2 :])
-        if are_files and len(self._choices[name]) < _MOST_REMEMBERED:
+        if are_files and not record.has_column and len(self._choices[name]) < _MOST_REMEMBERED:
             self._choices[name][kinds] = found
         return found

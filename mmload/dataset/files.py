@@ -28,7 +28,7 @@ class FileTable(Table):
         files = sorted(found.files, key=lambda file: file.url.replace("/", "\0"))
         grouped = names.group((self._path(file.url) for file in files), rule, root)
         files = [files[position] for position in grouped.positions.data]
-        self._first_files = grouped.first_files
+        self._first_files, self._part_names = grouped.first_files, grouped.part_names
         self._urls = Strings.taking([file.url for file in files])
         self._versions = Strings.taking([file.version or "" for file in files])
         self.has_remote_files = not self._urls.prefix.startswith("/")
@@ -66,11 +66,14 @@ class FileTable(Table):
                 parts[part.lower()] = new_location((url, 0, None, version or None, False, None))
             if number:
                 parts.setdefault("label", labels[number - 1])
-            records.append(new_record((key, parts, place, "/", None, False, None)))
+            records.append(new_record((key, parts, place, "/", None, False, None, None)))
         return records
 
     def fingerprint(self) -> str:
         return self._fingerprint
+
+    def _find_part_names(self) -> Sequence[str]:
+        return (*self._part_names, "label") if self.classes else self._part_names
 
     def _path(self, url: str) -> str:
         return urls.below(self._root, urls.split_query(url)[0] if "?" in url else url) or url

@@ -12,7 +12,7 @@ from mmload import options
 from mmload.dataset.dataset import Dataset
 from mmload.dataset.digests import digest
 from mmload.dataset.sample import Sample
-from mmload.dataset.table import FolderLabel, Record, Table, new_record, split_up
+from mmload.dataset.table import FolderLabel, Record, Table, joint_classes, new_record, split_up
 from mmload.errors import DatasetError, SampleError
 from mmload.order import sequence as order
 from mmload.order.permutation import Indices
@@ -77,9 +77,7 @@ class MixTable(Table):
     """Numbers the samples through its members in turn, and labels them by all their classes."""
 
     def __init__(self, members: list[Dataset], quotas: list[int]) -> None:
-        lists = {tuple(member.classes) for member in members if member.classes}
-        # Members that agree keep their labels, which a `ClassLabel` need not have in sorted order.
-        self.classes = lists.pop() if len(lists) == 1 else sorted(set().union(*lists))
+        self.classes = joint_classes(member.classes for member in members)
         self._labels = {name: FolderLabel(n, name) for n, name in enumerate(self.classes)}
         self._members = [member for member, quota in zip(members, quotas, strict=True) if quota]
         self._quotas = tuple(quota for quota in quotas if quota)
@@ -124,6 +122,11 @@ class MixTable(Table):
 
     def fingerprint(self) -> str:
         return digest("mix", list(self._quotas), *(m._table.fingerprint() for m in self._members))
+
+    def _find_part_names(self) -> list[str] | None:
+        known = [names for member in self._members if (names := member._table.part_names)]
+        is_whole = len(known) == len(self._members)
+        return [name for names in known for name in names.values()] if is_whole else None
 
     def _by_member(self, numbers: Indices) -> Iterator[tuple[Dataset, Indices, Indices]]:
         """Yield each member that has some of these samples, their places, and its own numbers."""

@@ -45,7 +45,7 @@ class RowTable(Table):
             raise DatasetError(
                 f"Row {number} is a {type(row).__name__}. Rows must be mappings, such as dicts."
             )
-        return Record(key_of(row, number, key, place), row, place, root)
+        return Record(key_of(row, number, key, place), row, place, root, has_column=self.has_part)
 
     def fingerprint(self) -> str:
         """Cover the count, the columns, and a spread of rows. Of a path, only the name counts."""
@@ -54,6 +54,12 @@ class RowTable(Table):
         records = map(self.record, range(0, len(self), -(-len(self) // _ROWS_HASHED)))
         marks = (record.key if has_keys else _mark(record.parts) for record in records)
         return digest("rows", len(self), *columns, *marks)
+
+    def _find_part_names(self) -> set[Any]:
+        rows = self._arguments[0]
+        if not isinstance(rows, list | tuple):  # It may make each row when it is asked for.
+            rows = [record.parts for record in self.spread()]
+        return {name for row in rows if isinstance(row, dict | Mapping) for name in row}
 
 
 def _mark(row: Mapping[str, Any]) -> str:

@@ -143,7 +143,7 @@ def records_of(samples: Iterable[tuple[Entry, ShardIndex, int]]) -> list[Record]
             parts[index.part_names[index.part_numbers.item(member)]] = new_location(place)
         rest = keys.text[keys.bounds.item(sample) : keys.bounds.item(sample + 1)]
         key = keys.prefix + rest.decode("utf-8", "surrogatepass")
-        records.append(new_record((key, parts, url, "/", None, False, None)))
+        records.append(new_record((key, parts, url, "/", None, False, None, None)))
     return records
 
 

@@ -69,6 +69,11 @@ class ShardTable(Table):
         )
         return digest("shards", *shards)
 
+    def _find_part_names(self) -> set[str] | None:
+        indexes = [index for index in self._indexes if isinstance(index, ShardIndex)]
+        names = {name for index in indexes for name in index.part_names}
+        return names if len(indexes) == len(self._indexes) else None
+
     def _records(self, numbers: list[int]) -> list[Record]:
         samples = []
         for number in numbers:

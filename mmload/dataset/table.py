@@ -1,8 +1,9 @@
 """`Table` and `Record`: what every kind of data set has in common."""
 
 import abc
+import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,6 +12,8 @@ from mmload.errors import SampleError
 from mmload.order import sequence as order
 from mmload.order.permutation import Indices
 from mmload.storage.storage import Storage
+
+_SPREAD = 32  # Rows may be slow to make.
 
 
 class Record(NamedTuple):
@@ -23,6 +26,7 @@ class Record(NamedTuple):
         access: Its own data set's `Access` to those files, in a mix of several.
         holds_files: Whether its parts are the bytes of files, as a stream's members are.
         error: Set by `Table.take` in place of the rest, if the sample could not be looked up.
+        has_column: For a row, its table's `has_part`, which knows the columns that it leaves out.
     """
 
     key: str
@@ -32,6 +36,7 @@ class Record(NamedTuple):
     access: Any = None
     holds_files: bool = False
     error: SampleError | None = None
+    has_column: Callable[[str], bool] | None = None
 
 
 #: Makes a record of a tuple with all its values. Unlike `Record(...)`, it runs no Python.
@@ -86,6 +91,25 @@ class Table(abc.ABC):
                 records.append(Record("", {}, error=error))
         return records
 
+    def spread(self) -> Iterator[Record]:
+        """Yield a few samples from all over the table. One that fails is left to its own turn."""
+        for number in range(0, len(self), 1 + len(self) // _SPREAD):
+            with contextlib.suppress(Exception):
+                yield self.record(number)
+
+    @functools.cached_property
+    def part_names(self) -> dict[str, str] | None:
+        """The name of each part that any sample has, by its folded case, or `None` if unknown."""
+        names = self._find_part_names()
+        return None if names is None else {str(name).casefold(): str(name) for name in names}
+
+    def has_part(self, name: str) -> bool:
+        """Tell whether any sample is known to have a part of this name, in any letter case."""
+        return name.casefold() in (self.part_names or ())
+
+    def _find_part_names(self) -> Iterable[object] | None:
+        return None
+
     @abc.abstractmethod
     def fingerprint(self) -> str:
         """Return a short digest of which samples there are, and in which order.
@@ -104,6 +128,12 @@ class FolderLabel(int):
         label = super().__new__(cls, number)
         label.name = name
         return label
+
+
+def joint_classes(lists: Iterable[Sequence[str]]) -> Sequence[str]:
+    """Return the classes of several sources. If they agree, they keep their own order."""
+    distinct = {tuple(classes) for classes in lists if classes}
+    return distinct.pop() if len(distinct) == 1 else sorted(set().union(*distinct))
 
 
 def find_part(parts: Mapping[str, Any], name: str) -> str | None:

@@ -1,6 +1,7 @@
 """Tables that are made of another table."""
 
-from collections.abc import Callable, Mapping
+import functools
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,10 @@ class Selection(Table):
     def prepare(self, numbers: Indices, storage: Storage) -> None:
         self._table.prepare(self._samples(numbers), storage)
 
+    def _find_part_names(self) -> Iterable[str] | None:
+        names = self._table.part_names
+        return None if names is None else names.values()
+
     def _samples(self, numbers: Indices) -> Indices:
         """Return the numbers that the other table's `sample` has for these."""
         positions = self._numbers[numbers].astype(np.int64)
@@ -72,13 +77,30 @@ class Mapped(Table):
             row = self._function(Sample(record, self._storage) if in_storage else _RowCopy(record))
             if not isinstance(row, Mapping):
                 raise TypeError(f"Dataset.map needs a mapping back, not {type(row).__name__}.")
-        return record._replace(parts=row._parts if isinstance(row, Sample) else row)
+        return record._replace(
+            parts=row._parts if isinstance(row, Sample) else row,
+            has_column=record.has_column and functools.partial(self._keeps, record.has_column),
+        )
 
     def prepare(self, numbers: Indices, storage: Storage) -> None:
         self._table.prepare(numbers, storage)
 
     def fingerprint(self) -> str:
         return self._table.fingerprint()  # A function changes no sample's key or place.
+
+    def _keeps(self, source_has: Callable[[str], bool], column: str) -> bool:
+        return source_has(column) and self.has_part(column)
+
+    def _find_part_names(self) -> set[object] | None:
+        """Take the function to keep each of the source's columns that it is not seen to drop."""
+        if (names := self._table.part_names) is None:
+            return None
+        before = list(self._table.spread())
+        if not all(record.has_column for record in before):  # The function may read their files.
+            return None
+        given = {str(name).casefold() for record in before for name in record.parts}
+        made = {name for record in self.spread() for name in record.parts}
+        return {*made, *(name for folded, name in names.items() if folded not in given)}
 
 
 class _RowCopy(dict[str, Any]):

@@ -1,12 +1,14 @@
 """Which of a sample's parts a field reads. This happens before any of them is fetched."""
 
+import contextlib
 import dataclasses
+import itertools
 import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from mmload.dataset.cells import Cell
-from mmload.dataset.table import FolderLabel, Record, find_part
+from mmload.dataset.table import FolderLabel, Record, Table, find_part
 from mmload.errors import DatasetError, SampleError, listed, shown
 from mmload.plugin.extensions import extension_of
 from mmload.plugin.limits import Limits
@@ -70,8 +72,25 @@ class Selector:
         else:
             chosen = self._named(self.source, record.parts)
         if not (chosen or self.optional):
-            raise SampleError(self._missing(record, registry))
+            raise SampleError(self._missing(field, record, registry))
         return chosen
+
+    def absent_name(self, field: str, table: Table, registry: Registry) -> str | None:
+        """Return the name that a field looks for, if a table is known to have nothing for it."""
+        if self.source is None:
+            names = [field, *self.usual_names]
+        else:
+            names = [each.partition(":")[0].strip() for each in self.source.split(";")]
+            names += [self.source, *(name.removeprefix(".") for name in names)]
+        if table.part_names is None or any(map(table.has_part, names)):
+            return None
+        if self.source is None:
+            files = Record("", dict.fromkeys(table.part_names, b""))  # Judged by name alone.
+            for record in itertools.chain([files], table.spread()):
+                with contextlib.suppress(SampleError):  # From a cell that is read on demand.
+                    if self._candidates(record, registry):
+                        return None
+        return names[0]
 
     def parts(self, chosen: Choice, record: Record, limits: Limits) -> list[Part] | None:
         if not chosen:
@@ -106,6 +125,8 @@ class Selector:
     def _unnamed(self, field: str, record: Record, registry: Registry) -> list[str]:
         if (own := find_part(record.parts, field)) is not None:
             return [] if self._is_missing(record.parts[own]) else [own]
+        if record.has_column and record.has_column(field):
+            return []
         candidates = self._candidates(record, registry)
         if len(candidates) > 1 and not self.many:
             raise DatasetError(
@@ -167,12 +188,14 @@ class Selector:
             return cell.get("bytes") is None and not cell.get("path")
         return cell is None
 
-    def _missing(self, record: Record, registry: Registry) -> str:
+    def _missing(self, field: str, record: Record, registry: Registry) -> str:
         has = listed(
             f"an empty {name}" if self._is_missing(cell) else name
             for name, cell in record.parts.items()
             if cell is not None
         )
+        if self.source is None and record.has_column and record.has_column(field):
+            return f"there is no part {field!r} (it has: {has}). Add it, or pass optional=True."
         if self.source is not None:
             wanted = f"part {self.source.partition(':')[0]!r}"
         elif self.usual_names:

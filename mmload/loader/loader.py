@@ -22,6 +22,7 @@ from mmload.fields.plain import Valid
 from mmload.loader.cache import LoaderCache
 from mmload.loader.device_stage import DeviceStage
 from mmload.loader.epoch import Stages
+from mmload.loader.field_warnings import warn_of_absent_parts
 from mmload.loader.position import Position
 from mmload.loader.stats import Counters, ErrorBudget, LoaderStats, report
 from mmload.pipeline.scheduler import Scheduler
@@ -149,6 +150,8 @@ class Loader:
         if (target := checked_device(device)) and output == "numpy":
             raise ValueError('output="numpy" gives arrays on the CPU, so leave device= out.')
         device_stage = DeviceStage(self._spec, target)
+        if isinstance(dataset, Dataset):
+            warn_of_absent_parts(self._spec, dataset._table)
 
         self._scheduler = Scheduler(prepare_thread=use_one_torch_thread)
         storage = dataset._storage.on(self._scheduler, registry)

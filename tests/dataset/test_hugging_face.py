@@ -83,3 +83,21 @@ def test_a_mix_numbers_class_labels_by_name():
 
 def test_classes_renumber_class_labels_by_name():
     assert labels(labelled("dog", "cat").select([0, 1]), classes=["ant", "cat", "dog"]) == [2, 1]
+
+
+def saved(path, *names):
+    features = datasets.Features({"label": datasets.ClassLabel(names=names)})
+    datasets.Dataset.from_dict({"label": [0, 1, -1]}, features=features).to_parquet(path)
+    return path
+
+
+def test_a_parquet_file_keeps_the_class_names(tmp_path):
+    dataset = mmload.Dataset(saved(tmp_path / "m.parquet", "dog", "cat"))
+    assert (dataset.classes, labels(dataset)) == (["dog", "cat"], [0, 1, -1])
+    assert labels(dataset.select([0, 1]), classes=["ant", "cat", "dog"]) == [2, 1]
+
+
+def test_parquet_files_with_other_classes_are_numbered_by_name(tmp_path):
+    saved(tmp_path / "0.parquet", "dog", "cat"), saved(tmp_path / "1.parquet", "ant", "dog")
+    dataset = mmload.Dataset(tmp_path)
+    assert (dataset.classes, labels(dataset)) == (["ant", "cat", "dog"], [2, 1, -1, 0, 2, -1])

@@ -1,7 +1,11 @@
+import collections
+import json
+import re
+
 import pytest
 
 import mmload
-from tests.making import jpeg, load_all, write_tar
+from tests.making import jpeg, load_all, write_files, write_tar
 
 META = '{"ann": {"class": 3, "tags": ["a", "b"]}, "a.b": 4}'
 
@@ -92,3 +96,109 @@ def test_text_in_json_never_opens_a_file(pick, tmp_path):
     (tmp_path / "secret").write_text("secret")
     with pytest.raises(mmload.SampleError):
         pick(mmload.Bytes("json:path"), {"json": f'{{"path": "{tmp_path}/secret"}}'})
+
+
+RAGGED = [{"id": "a"}] * 99 + [{"id": "b", "Légende": "a cat"}]
+
+
+def json_file(folder, name, text):
+    return mmload.Dataset(write_files(folder, {name: text}) / name)
+
+
+def json_lines(rows, **options):
+    return "\n".join(json.dumps(row, **options) for row in rows)
+
+
+def captions(data):
+    fields = {"légende": mmload.Text(optional=True)}
+    with mmload.Loader(data, fields, batch_size=1000) as loader:
+        return next(iter(loader))["légende"]
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda _: mmload.Dataset(RAGGED),
+        lambda _: mmload.Stream(RAGGED),
+        lambda _: mmload.Dataset(RAGGED).filter(lambda row: True),
+        lambda _: mmload.Dataset(RAGGED).map(lambda row: {**row, "n": 1}),
+        lambda _: mmload.Dataset([*RAGGED, {}]).select(range(100)),
+        lambda folder: json_file(folder, "m.jsonl", json_lines(RAGGED)),
+        lambda folder: json_file(folder, "m.json", json_lines(RAGGED, ensure_ascii=False)),
+        lambda folder: json_file(folder, "m.json", json.dumps({"rows": RAGGED})),
+        lambda folder: mmload.Dataset(
+            write_files(
+                folder, {"0.jsonl": json_lines(RAGGED[:99]), "1.jsonl": json_lines(RAGGED[99:])}
+            )
+            / "*.jsonl"
+        ),
+    ],
+)
+def test_a_row_that_lacks_the_fields_column_gets_no_other(tmp_path, make):
+    assert captions(make(tmp_path)) == [None] * 99 + ["a cat"]
+
+
+def test_the_error_names_the_column_that_the_row_lacks():
+    with pytest.raises(mmload.SampleError, match=r"no part 'légende' \(it has: id\).*optional"):
+        load_all(RAGGED, {"légende": mmload.Text()})
+
+
+def test_a_sequence_that_makes_its_rows_is_asked_for_few():
+    asked = []
+
+    class Rows(collections.UserList):
+        def __getitem__(self, number):
+            asked.append(number)
+            return {"id": "a", "légende": "a cat"} if number > 5000 else {"id": "a"}
+
+    assert captions(mmload.Dataset(Rows([None] * 10_000)).select([1])) == [None]
+    assert len(asked) < 100
+
+
+@pytest.mark.parametrize(("name", "cell"), [("id", "a dog"), ("txt", b"a dog")])
+def test_each_member_of_a_mix_has_its_own_columns(name, cell):
+    other = mmload.Dataset([{name: cell}] * 2)
+    ragged = mmload.Dataset([{name: cell}, {"légende": "a cat"}])
+    for members in ([other, ragged], [ragged, other]):
+        assert sorted(map(str, captions(mmload.mix(members)))) == ["None", "a cat", *["a dog"] * 2]
+
+
+def test_a_column_that_map_renames_is_gone():
+    renamed = mmload.Dataset([{"légende": "a cat"}]).map(lambda row: {"text": row["légende"]})
+    assert captions(renamed) == ["a cat"]
+
+
+def test_a_name_inside_a_row_is_no_column(tmp_path):
+    rows = [{"text": "a cat", "notes": [{"légende": 1}]}] * 2
+    assert captions(json_file(tmp_path, "m.json", json_lines(rows))) == ["a cat"] * 2
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda _: [{"id": 1}, {"id": 2, "Score": 3}],
+        lambda _: mmload.mix([mmload.Dataset([{"id": 1}]), mmload.Dataset([{"score": 1}])]),
+        lambda _: mmload.Dataset([{"id": 1}]).map(lambda row: {"score": 1}),
+        lambda folder: write_files(folder, {"m.csv": "id,score\n1,2"}) / "m.csv",
+        lambda folder: write_files(folder, {"a.txt": "", "b.score": "1"}),
+        lambda folder: write_tar(folder / "a.tar", {"a.txt": "", "b.score": "1"}),
+    ],
+)
+def test_an_optional_part_that_no_sample_has_is_warned_of(tmp_path, make):
+    fields = {
+        "scroe": mmload.Value(optional=True),
+        "named": mmload.Label("scor;sscore", optional=True),
+        "right": mmload.Label("no;score", optional=True),
+    }
+    with pytest.warns(UserWarning, match="(?i)Did you mean 'score'") as caught:
+        load_all(make(tmp_path), fields)
+    assert [re.findall(r"reads '(\w+)'", str(w.message)) for w in caught] == [["scroe"], ["scor"]]
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_an_optional_field_that_finds_its_modality_is_not_warned_of(tmp_path):
+    files = {f"{number:03}.cls": "0" for number in range(99)} | {"001.jpg": jpeg()}
+    rows = [{"path": None}, {"path": write_files(tmp_path, files) / "001.jpg"}]
+    for source in (tmp_path, rows):
+        assert load_all(source, {"x": mmload.Image(optional=True)})["x_present"].sum() == 1

@@ -1,14 +1,23 @@
 """`Rows`: what the reader of every manifest format gives."""
 
 import abc
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from mmload.dataset.table import FolderLabel
 from mmload.order.permutation import Indices
 
 
 class Rows(abc.ABC):
-    """The rows of one file. They pickle, and any thread may ask for one."""
+    """The rows of one file. They pickle, and any thread may ask for one.
+
+    Attributes:
+        columns: The names that any row has.
+        labels: What each number in the column `label` stands for, if the file names its classes.
+    """
+
+    columns: Collection[str]
+    labels: Sequence[FolderLabel] = ()
 
     @abc.abstractmethod
     def __len__(self) -> int: ...

@@ -35,6 +35,7 @@ class DelimitedRows(Rows):
         self._text = text
         self._dialect = header.dialect
         self._names = header.names
+        self.columns = [name for name in header.names if name]
         self._starts = _line_starts(text)[_first_lines(text, url, header)]
         self._cell = Cell
         if header.dialect.delimiter == ";":

@@ -37,7 +37,9 @@ class JsonRows(Rows):
 
     def __init__(self, text: bytes, url: str, limits: Limits, is_lines: bool) -> None:
         self._text = text
-        self._bounds = narrowed(np.frombuffer(_Scan(text, url, limits).rows(is_lines), np.int64))
+        scan = _Scan(text, url, limits)
+        self._bounds = narrowed(np.frombuffer(scan.rows(is_lines), np.int64))
+        self.columns = scan.columns
 
     def __len__(self) -> int:
         return len(self._bounds) // 2
@@ -68,6 +70,7 @@ class _Scan:
         self._url = url
         self._limits = limits
         self._at = 0
+        self.columns: set[str] = set()  # Those of the rows that were scanned last.
 
     def rows(self, is_lines: bool) -> Bounds:
         if self._peek() == "[":
@@ -94,6 +97,8 @@ class _Scan:
         bounds, text, at = array.array("q"), self._text, self._at
         decode, after_item = _DECODER.raw_decode, _AFTER_ITEM.match
         shallow = 2 * self._limits.json_depth  # So few bytes cannot be nested too deeply.
+        seen: set[str] = set()  # The columns, as Latin-1 spells them.
+        self.columns = set()
         try:
             while at < len(text) and not (in_list and text[at] == "]"):
                 row, stop = decode(text, at)
@@ -102,6 +107,9 @@ class _Scan:
                     raise self._no_object(row, is_first=not bounds)
                 if stop - at > shallow:
                     self._check_nesting(at, stop)
+                if not seen.issuperset(row):
+                    seen.update(row)
+                    self.columns.update(decode(self._bytes[at:stop].decode())[0])
                 bounds.append(at)
                 bounds.append(stop)
                 gap = after_item(text, stop)

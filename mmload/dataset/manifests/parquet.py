@@ -11,6 +11,7 @@ import bisect
 import contextlib
 import functools
 import itertools
+import json
 import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -21,6 +22,7 @@ from mmload.dataset.manifests import columns, unpacked
 from mmload.dataset.manifests.base import Rows
 from mmload.dataset.manifests.cell_file import StoredCell
 from mmload.dataset.manifests.text import check_size
+from mmload.dataset.table import FolderLabel
 from mmload.errors import DatasetError, SampleError, needing_extra, shown
 from mmload.plugin.adapter import Entry
 from mmload.storage.file import open_file
@@ -47,7 +49,8 @@ class ParquetRows(Rows):
         self._entry = entry
         with self._reading(storage) as file:
             groups = [file.metadata.row_group(n) for n in range(file.num_row_groups)]
-            names = file.schema_arrow.names
+            self.columns = names = file.schema_arrow.names
+            self.labels = _class_labels(file.metadata.metadata)
             self._first_rows = list(itertools.accumulate((g.num_rows for g in groups), initial=0))
             self._lone_giants = dict(
                 columns.lone_giants(names, groups, storage.access.limits.file_size)
@@ -88,7 +91,9 @@ class ParquetRows(Rows):
 
     def _cell(self, column: str, number: int) -> Any:
         if not self._is_large[column]:
-            return self._small(column)[number].as_py()
+            value = self._small(column)[number].as_py()
+            is_class = column == "label" and type(value) is int and 0 <= value < len(self.labels)
+            return self.labels[value] if is_class else value
         group = bisect.bisect_right(self._first_rows, number) - 1
         row = number - self._first_rows[group]
         limits = self._storage.access.limits
@@ -181,6 +186,15 @@ class _ParquetRow(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self._rows._is_large)
+
+
+def _class_labels(footer: Any) -> list[FolderLabel]:
+    """Return the classes of the `ClassLabel` column `label`, if Hugging Face wrote the file."""
+    try:
+        names = json.loads(footer[b"huggingface"])["info"]["features"]["label"]["names"]
+        return [FolderLabel(number, str(name)) for number, name in enumerate(names)]
+    except (KeyError, TypeError, ValueError, RecursionError):
+        return []
 
 
 def _ends(storage: Storage, entry: Entry) -> tuple[bytes, bytes]:

@@ -12,7 +12,7 @@ from mmload.dataset.manifests.formats import format_of
 from mmload.dataset.manifests.json_rows import JsonRows
 from mmload.dataset.manifests.text import read_text
 from mmload.dataset.rows import key_of
-from mmload.dataset.table import Record, Table, new_record, split_up
+from mmload.dataset.table import FolderLabel, Record, Table, joint_classes, new_record, split_up
 from mmload.errors import DatasetError, listed
 from mmload.order.permutation import Indices
 from mmload.plugin.adapter import Entry
@@ -33,6 +33,10 @@ class ManifestTable(Table):
         ]
         self._key = key
         self.is_slow_to_look_up = any(format_of(each.url) == "Parquet" for each, _ in manifests)
+        self.classes = joint_classes([each.name for each in rows.labels] for _, rows in manifests)
+        labels = {name: FolderLabel(number, name) for number, name in enumerate(self.classes)}
+        for _, rows in manifests:  # Files may number one class differently.
+            rows.labels = [labels[each.name] for each in rows.labels]
         counts = (len(rows) for _, rows in manifests)
         self._first_rows = list(itertools.accumulate(counts, initial=0))
         if not len(self):
@@ -48,22 +52,26 @@ class ManifestTable(Table):
         position = bisect.bisect_right(self._first_rows, number) - 1
         rows, url, root = self._manifests[position]
         row = rows[number - self._first_rows[position]]
-        return Record(key_of(row, number, self._key, url), row, url, root)
+        return Record(key_of(row, number, self._key, url), row, url, root, has_column=self.has_part)
 
     def take(self, numbers: Indices) -> list[Record]:
         if self._key is not None:
             return super().take(numbers)
         records: list[Any] = [None] * len(numbers)
+        has_part = self.has_part
         for position, places, own in split_up(numbers, self._first_rows):
             rows, url, root = self._manifests[position]
             keys = map(str, numbers[places].tolist())
             for place, key, row in zip(places.tolist(), keys, rows.take(own), strict=True):
-                records[place] = new_record((key, row, url, root, None, False, None))
+                records[place] = new_record((key, row, url, root, None, False, None, has_part))
         return records
 
     def fingerprint(self) -> str:
         contents = (rows.fingerprint() for rows, _, _ in self._manifests)
         return digest("manifests", self._first_rows, *contents)
+
+    def _find_part_names(self) -> set[str]:
+        return {name for rows, _, _ in self._manifests for name in rows.columns}
 
 
 def read_all(storage: Storage, entries: Sequence[Entry], encoding: str | None) -> list[Rows]:
