@@ -6,13 +6,14 @@ from typing import Any
 
 import torch
 
+from mmload.batch.entry_types import EntryType, entry_type
 from mmload.batch.job import Job, Kept, Result, StandIns
 from mmload.batch.spec import BatchSpec
 from mmload.device.buffers import Buffers
 from mmload.device.nested import map_leaves
 from mmload.errors import Error, SampleError, giving_up, listed
 from mmload.fields.reader import Chunk
-from mmload.fields.tensors import NDArray, as_tensor, stack
+from mmload.fields.tensors import NDArray, as_list, as_tensor, has_none, stack
 from mmload.order.seeds import derive
 from mmload.pipeline.meters import set_current_keys
 from mmload.storage.location import Location
@@ -46,6 +47,7 @@ class PartialBatch:
         self.kept = Kept({}, {}) if job.cache_room else None
         self.cache_room = job.cache_room
         self.loop_seconds = 0.0
+        self.types: dict[str, EntryType] = {}
         self.lock = threading.Lock()
 
 
@@ -153,7 +155,7 @@ class BatchBuilder:
             if spec.collate:
                 made = spec.collate([batch.samples[row] for row in rows], derive(job.seed, 0))
             else:
-                made = self._columns(batch, rows)
+                made = self._columns(batch, rows, keys)
             if spec.batch_transform:
                 made = spec.batch_transform(made, job.seed)
             if spec.output == "numpy":
@@ -164,7 +166,9 @@ class BatchBuilder:
         failures = [error for _, error in sorted(batch.failures.items())]
         size = job.valid.tolist().count(True)
         has_stand_ins = len(rows) > size - len(failures)
-        return Result(made, size, failures, has_stand_ins, batch.kept, batch.loop_seconds)
+        return Result(
+            made, size, failures, has_stand_ins, batch.kept, batch.loop_seconds, batch.types
+        )
 
     def _chunk(self, job: Job, rows: range) -> Chunk:
         parts = {
@@ -241,7 +245,7 @@ class BatchBuilder:
                 return
         raise giving_up(batch.errors[row], "No good sample was found to take its place.")
 
-    def _columns(self, batch: PartialBatch, rows: list[int]) -> dict[str, Any]:
+    def _columns(self, batch: PartialBatch, rows: list[int], keys: list[str]) -> dict[str, Any]:
         spec, stacks = self._spec, self._stacks(batch)
         if spec.transform:
             samples = [batch.samples[row] for row in rows]
@@ -256,8 +260,10 @@ class BatchBuilder:
         for name, own in values.items():
             if field := spec.fields.get(name):
                 columns |= field._columns(name, own, stacks.get(name))
+                if field._type_may_change:
+                    batch.types[name] = entry_type(columns[name], own, keys)
             else:  # The loader's transform added it.
-                columns[name] = stack(own)
+                columns[name] = as_list(own) if has_none(own) else stack(own)
         return columns
 
     def _check_open(self) -> None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
+from mmload.batch.entry_types import EntryType
 from mmload.errors import SampleError
 from mmload.fields.context import Decoded
 from mmload.fields.reader import PartsByRow, locations_in
@@ -78,6 +79,7 @@ class Result(NamedTuple):
     Attributes:
         size: The samples that count: those in the batch and the `failures`, but no stand-ins.
         loop_seconds: The time that it spent in Python's loops over single samples.
+        types: Those of the entries whose type may change from batch to batch.
     """
 
     batch: Any
@@ -86,6 +88,7 @@ class Result(NamedTuple):
     has_stand_ins: bool
     kept: Kept | None
     loop_seconds: float
+    types: dict[str, EntryType]
 
 
 def count_samples(work: Any) -> int:

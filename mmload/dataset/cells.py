@@ -13,6 +13,13 @@ _GROUPED = re.compile(
     r"(-?[1-9][0-9]{0,2}([,. \xa0\u202f])[0-9]{3}(?:\2[0-9]{3})*)(?!\2)[.,]([0-9]+)"
 )
 _THOUSANDS_OR_FRACTION = re.compile(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")
+# A number whose mark, left as `%s`, cannot be one that groups thousands.
+_CLEAR_MARK = r"-?(?:(?:0|\d{4,})%s\d+|\d+%s(?:\d\d?|\d{4,}))"
+CLEAR_COMMA, CLEAR_POINT = (_CLEAR_MARK.replace("%s", mark) for mark in (",", r"\."))
+# What a column of numbers may hold besides plain ones.
+_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}([,. \xa0\u202f])[0-9]{3}(?:\1[0-9]{3})*")
+_ANY_WHOLE = re.compile(r"[+-]?[0-9]{1,400}")
+_ANY_FRACTION = re.compile(r"(?ai)[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|nan|inf|infinity)")
 
 
 class Cell(str):
@@ -24,29 +31,58 @@ class Cell(str):
         """Return the plain number that this spells. Raises `SampleError` if it spells two."""
         return _plain_number(self.strip())
 
+    def any_number(self) -> int | float | None:
+        """Return the number in a cell that is known to be one, so also in `007` or `NaN`."""
+        return _any_number(self.strip())
 
-class SemicolonCell(Cell):
-    """A cell of a file with semicolons, where a comma may be the decimal mark."""
+
+class EitherMarkCell(Cell):
+    """A cell of a file with a delimiter other than the comma, which may be the decimal mark."""
 
     __slots__ = ()
     _doubtful_mark = ","
 
     def number(self) -> int | float | None:
+        return _plain_number(self._with_point())
+
+    def any_number(self) -> int | float | None:
+        return _any_number(self._with_point())
+
+    def _with_point(self) -> str:
         text = self.strip()
         if self._doubtful_mark in text and _THOUSANDS_OR_FRACTION.fullmatch(text):
             whole, fraction = text.replace(self._doubtful_mark, ""), text.replace(",", ".")
             raise SampleError(
-                f"{text!r} may mean {whole} or {fraction} in a file with semicolons. "
+                f"{text!r} may mean {whole} or {fraction} in a file that may have decimal commas. "
                 f"Write {whole} or {text}0."
             )
-        return _plain_number(text if _GROUPED.fullmatch(text) else text.replace(",", "."))
+        return text if _GROUPED.fullmatch(text) else text.replace(",", ".")
 
 
-class DecimalCommaCell(SemicolonCell):
+class DecimalCommaCell(EitherMarkCell):
     """A cell of a file in which other cells show that the comma is the decimal mark."""
 
     __slots__ = ()
     _doubtful_mark = "."
+
+
+class QuotedCommaCell(Cell):
+    """A cell of a comma-separated file, in a column with cells like `"1,5"`, which may be lists."""
+
+    __slots__ = ()
+
+    def any_number(self) -> int | float | None:
+        return DecimalCommaCell(self).any_number()
+
+
+def _any_number(text: str) -> int | float | None:
+    if (number := _plain_number(text)) is not None:
+        return number
+    if (grouped := _THOUSANDS.fullmatch(text)) and text.count(".") != 1:
+        text = text.replace(grouped[1], "")
+    if _ANY_WHOLE.fullmatch(text):
+        return int(text)
+    return float(text) if _ANY_FRACTION.fullmatch(text) else None
 
 
 def _plain_number(text: str) -> int | float | None:

@@ -9,12 +9,12 @@ import torch
 from mmload import options
 from mmload.dataset.table import Record
 from mmload.device.nested import map_leaves
-from mmload.errors import SampleError
+from mmload.errors import DatasetError, SampleError, listed
 from mmload.fields import decoders
 from mmload.fields.context import Context
 from mmload.fields.reader import Reader
 from mmload.fields.selection import Part, Selector
-from mmload.fields.tensors import Layout, NDArray, as_tensor, stack
+from mmload.fields.tensors import Layout, NDArray, as_list, as_tensor, has_none, stack
 from mmload.fields.user_code import UserFunction
 from mmload.order.seeds import derive
 from mmload.plugin.registry import Registry
@@ -47,6 +47,8 @@ class BaseField(abc.ABC):
     _accepts_null: ClassVar[bool] = False
     _has_lengths = False  # Whether the batch gets `<name>_lengths`.
     _follows: str | None = None  # A field that must be loaded first.
+    _stack: bool | None = None  # The option, for the fields that have it.
+    _type_may_change = False  # Whether each batch's own values decide the type of its entry.
 
     def __init__(
         self,
@@ -79,6 +81,11 @@ class BaseField(abc.ABC):
     def __repr__(self) -> str:
         source = self._selector and self._selector.source
         return f"{type(self).__name__}({source!r})" if source else f"{type(self).__name__}()"
+
+    def _set_stack(self, stack: bool | None) -> None:
+        self._stack = options.choice("stack", stack, (None, True, False))
+        if stack and self._many:
+            raise ValueError("many=True gives a list for each sample, so leave stack= out.")
 
     # What each kind of field defines.
 
@@ -113,6 +120,10 @@ class BaseField(abc.ABC):
 
     def _column(self, values: Sequence[Any]) -> Any:
         return stack(values)
+
+    def _column_with_none(self, values: Sequence[Any]) -> Any:
+        """Return the entry where a value is `None`, and no `<name>_present` would say so."""
+        return as_list(values)
 
     def _lengths(self, values: Sequence[Any]) -> list[int]:
         """Return each value's length before padding. It is called if `_has_lengths`."""
@@ -160,7 +171,7 @@ class BaseField(abc.ABC):
 
     def _layout(self) -> Layout | None:
         """Return the layout to write values straight into the batch with, if there is one."""
-        return self._known_layout() if self._is_plain else None
+        return self._known_layout() if self._is_plain and self._stack is not False else None
 
     def _plans(self, parts: list[Part] | None, context: Context) -> Plans:
         """Plan one sample from its fetched parts."""
@@ -189,6 +200,10 @@ class BaseField(abc.ABC):
             column = torch.from_numpy(stacked)
         elif self._many:
             column = map_leaves(as_tensor, list(values))
+        elif self._stack is not None:
+            column = self._stacked(name, values) if self._stack else as_list(values)
+        elif not self._optional and has_none(values):
+            column = self._column_with_none(values)
         else:
             column = self._column(values)
         columns = {name: column}
@@ -197,6 +212,21 @@ class BaseField(abc.ABC):
         if self._optional:
             columns[f"{name}_present"] = stack([value is not None for value in values])
         return columns
+
+    def _stacked(self, name: str, values: Sequence[Any]) -> torch.Tensor:
+        """Return the entry under `stack=True`, which is never a list."""
+        present = [value for value in as_list(values) if value is not None or not self._optional]
+        if present:
+            column = values if has_none(present) else stack(values)
+        elif isinstance(column := self._column(values), list):  # Nothing gives the shape.
+            column = torch.zeros(len(values), 0)
+        if isinstance(column, torch.Tensor):
+            return column
+        kinds = (f"{v.dtype} {tuple(v.shape)}" if torch.is_tensor(v) else type(v) for v in present)
+        raise DatasetError(
+            f"Field {name!r} has stack=True, but one batch has {listed(dict.fromkeys(kinds))}. "
+            "Give them one shape with a transform and one type with dtype=, or pass stack=False."
+        )
 
     def _one_value(self, plan: Any, context: Context, out: NDArray | None) -> Any:
         value = self._load(plan, context)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from mmload import options
-from mmload.dataset.cells import SemicolonCell
+from mmload.dataset.cells import EitherMarkCell
 from mmload.dataset.table import FolderLabel
 from mmload.errors import SampleError, listed
 from mmload.fields.base import BaseField, Transform
@@ -87,7 +87,7 @@ class Label(BaseField):
                 f"{part.name!r} holds a {type(content).__name__}, not a label.{remedy}"
             )
         text = str(int(content) if isinstance(content, bool) else content).strip()
-        if isinstance(content, SemicolonCell) and not (self._classes and text in self._classes):
+        if isinstance(content, EitherMarkCell) and not (self._classes and text in self._classes):
             value = content.number()
             text = str(value) if isinstance(value, float) and value.is_integer() else text
         if self._classes:
@@ -101,7 +101,8 @@ class Label(BaseField):
     def _column(self, values: Sequence[Any]) -> Any:
         if not {int, type(None)}.issuperset(map(type, values)):
             return stack(values)  # A transform has made them something else.
-        return torch.from_numpy(np.array([value or 0 for value in values], np.int64))
+        labels = [value or 0 for value in values] if self._optional else values
+        return torch.from_numpy(np.array(labels, np.int64))
 
 
 class _Classes:

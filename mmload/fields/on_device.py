@@ -19,7 +19,7 @@ from mmload.fields.image.colour import Normalizer
 from mmload.fields.image.field import Image
 from mmload.fields.image.gpu import Jpeg, PendingImages, suits_nvjpeg
 from mmload.fields.selection import Part
-from mmload.fields.tensors import NDArray, stack
+from mmload.fields.tensors import NDArray
 from mmload.fields.video.field import Video
 from mmload.order.seeds import derive
 from mmload.plugin.registry import Registry
@@ -77,7 +77,8 @@ def _decoded(field: Image, pending: PendingImages, registry: Registry, device: t
     if not (transform := field._transform):
         return images
     rows = zip(images, pending.seeds, strict=True)
-    return stack([None if seed is None else transform(row, derive(seed, -1)) for row, seed in rows])
+    values = [None if seed is None else transform(row, derive(seed, -1)) for row, seed in rows]
+    return field._columns("image", values, None)["image"]
 
 
 class _PlanOnly(Image):
@@ -87,7 +88,7 @@ class _PlanOnly(Image):
 
     def __init__(self, field: Image) -> None:
         vars(self).update(vars(field))
-        self._transform = None
+        self._transform = self._stack = None
 
     def _cache_name(self) -> None:
         return None

@@ -1,5 +1,6 @@
 """The fields that pass a value on with little or no work of their own."""
 
+import contextlib
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -14,8 +15,9 @@ from mmload.errors import SampleError, listed
 from mmload.fields.base import BaseField, Transform
 from mmload.fields.context import Context
 from mmload.fields.decoders import DecoderChain
+from mmload.fields.dtypes import Converter
 from mmload.fields.selection import Part
-from mmload.fields.tensors import NDArray, as_list, stack
+from mmload.fields.tensors import NDArray, as_list, as_tensor, stack
 from mmload.plugin.decoder import Request
 from mmload.plugin.registry import Registry
 
@@ -24,36 +26,90 @@ class Value(BaseField):
     """A column's cell, or a JSON file or a value in it.
 
     Numbers stack, as `int64`, `float64` or `bool`. Other values make a list. A CSV or TSV cell
-    that is a plain number becomes one; `007` and strings from other sources stay text.
+    that is a plain number becomes one; `007` and strings from other sources stay text. So each
+    batch's own values decide its type, and the loader warns if that changes.
+
+    Args:
+        dtype: The type of every batch, such as `torch.float32` or `torch.bool`. Text such as `007`,
+            `NaN` or `False` is converted, and a value that does not fit is a `SampleError`.
     """
 
     _modality = "json"
     _accepts_null = True
+
+    def __init__(
+        self,
+        source: str | None = None,
+        *,
+        dtype: Any = None,
+        transform: Transform | None = None,
+        optional: bool = False,
+        many: bool = False,
+    ) -> None:
+        super().__init__(source, transform=transform, optional=optional, many=many)
+        self._converter = None if dtype is None else Converter(dtype)
+        self._type_may_change = dtype is None and not many
 
     @property
     def _loads_columns(self) -> bool:
         return self._is_plain
 
     def _values_of(self, cells: list[Any]) -> list[Any]:
+        if self._converter:
+            return self._converter.ready(cells)
         return [cell if type(cell) in (int, float, bool, str) else None for cell in cells]
 
     def _load(self, part: Part, context: Context) -> Any:
-        if isinstance(part.content, Cell):
+        if isinstance(part.content, Cell) and not self._converter:
             return str(part.content) if (number := part.content.number()) is None else number
         if isinstance(part.content, bytes) and (part.url or part.name.lower() == "json"):
             return DecoderChain(part, "json", context.registry).result()
         return copy.deepcopy(part.content)  # The batch is the user's to change; the rows are not.
 
+    def _for_transform(self, value: Any) -> Any:
+        if self._converter:
+            with contextlib.suppress(SampleError):  # The transform may make a number of it.
+                return self._converter.number(value)
+        if isinstance(value, Cell):
+            return str(value) if (number := value.number()) is None else number
+        return as_tensor(value)
+
+    def _finish(self, value: Any, out: NDArray | None) -> Any:
+        if self._converter is None or (value is None and self._optional):
+            return value
+        return self._converter.number(value)
+
     def _column(self, values: Sequence[Any]) -> Any:
-        has_null = not self._optional and type(None) in map(type, values)
-        return as_list(values) if has_null else stack(values)
+        column = self._converter and self._converter.numbers(values)
+        return stack(values) if column is None else column
 
 
 class Array(BaseField):
-    """A `.npy` file, or a cell of numbers. Arrays of one shape stack, and others make a list."""
+    """A `.npy` file, or a cell of numbers. Arrays of one shape stack, and others make a list.
+
+    Args:
+        dtype: The type of every array, after `transform`. Floats are rounded to it, and any other
+            value that it would change is a `SampleError`. By default a cell's floats are `float64`.
+        stack: `True` always gives a tensor, and raises `DatasetError` if shapes differ. `False`
+            always gives a list, also where a batch's shapes happen to agree.
+    """
 
     _modality = "array"
     _reads_paths = True
+
+    def __init__(
+        self,
+        source: str | None = None,
+        *,
+        dtype: Any = None,
+        stack: bool | None = None,
+        transform: Transform | None = None,
+        optional: bool = False,
+        many: bool = False,
+    ) -> None:
+        super().__init__(source, transform=transform, optional=optional, many=many)
+        self._converter = None if dtype is None else Converter(dtype)
+        self._set_stack(stack)
 
     def _load(self, part: Part, context: Context) -> Any:
         if isinstance(part.content, bytes):
@@ -67,6 +123,11 @@ class Array(BaseField):
         if array.dtype.kind not in "biufc":
             raise SampleError(f"{part.name!r} holds {array.dtype} values, not numbers.")
         return array
+
+    def _finish(self, value: Any, out: NDArray | None) -> Any:
+        if self._converter and isinstance(value, np.ndarray | np.generic | torch.Tensor):
+            return self._converter.array(torch.as_tensor(as_tensor(value)))
+        return value
 
 
 class Bytes(BaseField):
@@ -126,6 +187,9 @@ class Field(BaseField):
 
     def _column(self, values: Sequence[Any]) -> Any:
         return self._collate(as_list(values)) if self._collate else stack(values)
+
+    def _column_with_none(self, values: Sequence[Any]) -> Any:
+        return self._column(values) if self._collate else as_list(values)
 
 
 class _AboutTheSample(BaseField):

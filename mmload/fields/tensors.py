@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Sequence
+from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,8 +34,9 @@ def stack(values: Sequence[Any]) -> Any:
 
     `None` stands for a missing value: zeros in a stack, and itself in a list.
     """
-    present = [value for value in values if value is not None]
-    types = set(map(type, present))
+    types, present = set(map(type, values)), values
+    if NoneType in types:
+        types, present = types - {NoneType}, [value for value in values if value is not None]
     if types == {str}:
         return list(values)
     if present and all(issubclass(each, numbers.Real | np.bool_) for each in types):
@@ -52,6 +54,10 @@ def stack(values: Sequence[Any]) -> Any:
         return torch.stack(tensors)
 
 
+def has_none(values: Sequence[Any]) -> bool:
+    return NoneType in map(type, values)  # `in` would compare arrays element by element.
+
+
 def as_list(values: Sequence[Any]) -> list[Any]:
     return [as_tensor(value) for value in values]
 
@@ -65,7 +71,7 @@ def as_tensor(value: Any) -> Any:
     return torch.from_numpy(value)
 
 
-def _stack_numbers(values: Sequence[Any], present: list[Any], types: set[type]) -> Any:
+def _stack_numbers(values: Sequence[Any], present: Sequence[Any], types: set[type]) -> Any:
     array = np.array(present)
     may_round = array.dtype.kind == "f" and types != {float}
     is_rounded = may_round and any(isinstance(each, int) and abs(each) > 2**53 for each in present)

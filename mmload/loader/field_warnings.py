@@ -3,6 +3,7 @@
 import difflib
 import warnings
 
+from mmload.batch.entry_types import EntryType
 from mmload.batch.spec import BatchSpec
 from mmload.dataset.table import Table
 from mmload.errors import listed
@@ -22,3 +23,23 @@ def warn_of_absent_parts(spec: BatchSpec, table: Table) -> None:
                 + "".join(f" Did you mean {names[each]!r}?" for each in nearest),
                 stacklevel=3,
             )
+
+
+class TypeWatch:
+    """Warns once for each field whose type in the batch changes. Call it on the user's thread."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, EntryType] = {}
+        self._warned: set[str] = set()
+
+    def check(self, types: dict[str, EntryType]) -> None:
+        for name, own in types.items():
+            first = self._first.setdefault(name, own)
+            if (own.has_numbers or own.dtype != first.dtype) and name not in self._warned:
+                self._warned.add(name)
+                change = f"{own}, beside numbers" if own.has_numbers else f"{first}, but {own}"
+                warnings.warn(
+                    f"The type of field {name!r} depends on the batch: it is {change}. Fix it with "
+                    "Value(dtype=), as in dtype=torch.float32, or read the cells with Text().",
+                    stacklevel=3,
+                )

@@ -22,7 +22,7 @@ from mmload.fields.plain import Valid
 from mmload.loader.cache import LoaderCache
 from mmload.loader.device_stage import DeviceStage
 from mmload.loader.epoch import Stages
-from mmload.loader.field_warnings import warn_of_absent_parts
+from mmload.loader.field_warnings import TypeWatch, warn_of_absent_parts
 from mmload.loader.position import Position
 from mmload.loader.stats import Counters, ErrorBudget, LoaderStats, report
 from mmload.pipeline.scheduler import Scheduler
@@ -175,6 +175,7 @@ class Loader:
         )
         self._position = Position(self._sampler, shuffled=shuffle)
         self._counters = Counters()
+        self._type_watch = TypeWatch()
         self._stand_ins_are_marked = any(isinstance(field, Valid) for field in fields.values())
         weakref.finalize(self, self._scheduler.close).atexit = False
 
@@ -240,6 +241,7 @@ class Loader:
                 budget.spend(result)
                 if result.has_stand_ins:
                     self._warn_of_stand_ins()
+                self._type_watch.check(result.types)
                 self._counters.add(result, step.dropped)
                 self._sampler.handed_over(step)
                 self._position.advance(loop, place := step.after)

@@ -1,6 +1,7 @@
 """`transform`, `optional` and `many`, on each kind of field."""
 
 import functools
+import itertools
 
 import numpy as np
 import pytest
@@ -112,3 +113,35 @@ def test_a_transform_leaves_torchs_global_generator_alone():
 def test_a_transforms_own_exception_is_never_skipped(kind, cell):
     with pytest.raises(ZeroDivisionError, match="sample '0', field 'x'"):
         batch_of([cell], kind(transform=lambda value: 1 / 0), on_error="skip")
+
+
+@pytest.mark.filterwarnings("ignore:The type of field")
+@each_of(STACKED | {"Audio": (mmload.Audio, wav())})
+def test_a_transforms_none_is_not_a_zero(kind, cell):
+    def every_other(value):
+        return next(keeps) and value
+
+    keeps = itertools.cycle([None, True])
+    by_field = batch_of([cell] * 2, kind(transform=every_other), threads=0)["x"]
+    by_loader = batch_of(
+        [cell] * 2, kind(), threads=0, transform=lambda s: dict.fromkeys("xy", every_other(s["x"]))
+    )
+    for found in (by_field, by_loader["x"], by_loader["y"]):
+        assert found[0] is None
+        assert_equal(found[1], batch_of([cell], kind())["x"][0])
+
+
+def test_pictures_that_the_loaders_transform_resizes_stack_on_request():
+    files, resize = [jpeg(), jpeg(height=20)], v2.Resize((8, 8))
+    listed, stacked = (
+        batch_of(files, mmload.Image(stack=stack), transform=lambda sample: resize(sample))["x"]
+        for stack in (None, True)
+    )
+    assert isinstance(listed, list)
+    assert torch.equal(stacked, torch.stack(listed))
+
+
+def test_pictures_of_one_size_make_a_list_on_request():
+    listed, stacked = (batch_of([jpeg()], mmload.Image(size=8, stack=s))["x"] for s in (False, None))
+    assert isinstance(listed, list)
+    assert torch.equal(stacked, torch.stack(listed))

@@ -1,5 +1,7 @@
 """What fields make of the cells of a CSV file."""
 
+import math
+
 import pytest
 
 import mmload
@@ -45,18 +47,42 @@ def test_text_keeps_a_number_as_typed(column):
     assert column(mmload.Text(), "1.50", "007", "null") == ["1.50", "007", "null"]
 
 
-def test_a_semicolon_file_may_have_decimal_commas(column):
-    assert column(mmload.Value(), "1,5", "1,234", "2", delimiter=";") == [1.5, 1.234, 2]
+@pytest.mark.parametrize("delimiter", ";\t|")
+class TestWithoutCommasBetweenCells:
+    def test_commas_may_be_decimal(self, column, delimiter):
+        assert column(mmload.Value(), "1,5", "1,234", "2", delimiter=delimiter) == [1.5, 1.234, 2]
+
+    def test_points_may_be_decimal(self, column, delimiter):
+        assert column(mmload.Value(), "1.5", "1.234", delimiter=delimiter) == [1.5, 1.234]
+
+    @pytest.mark.parametrize("cells", [["1,234"], ["1,5", "1.234"]])
+    def test_a_mark_that_may_group_thousands_is_not_guessed(self, column, cells, delimiter):
+        with pytest.raises(mmload.SampleError, match=r"may mean 1234 or 1\.234"):
+            column(mmload.Value(), *cells, delimiter=delimiter)
 
 
-def test_a_semicolon_file_may_have_decimal_points(column):
-    assert column(mmload.Value(), "1.5", "1.234", delimiter=";") == [1.5, 1.234]
+def test_a_columns_own_decimal_points_outweigh_anothers_commas(tmp_path):
+    text = "tags\tx\ty\n1,5\t0.5\t1,250\n2\t1.234\t2\n"
+    fields = {"x": mmload.Value(), "y": mmload.Value()}
+    batch = load_all(write_files(tmp_path, {"m.tsv": text}) / "m.tsv", fields)
+    assert (batch["x"].tolist(), batch["y"].tolist()) == ([0.5, 1.234], [1.25, 2])
 
 
-@pytest.mark.parametrize("cells", [["1,234"], ["1,5", "1.234"]])
-def test_a_mark_that_may_group_thousands_is_not_guessed(column, cells):
-    with pytest.raises(mmload.SampleError, match=r"may mean 1234 or 1\.234"):
-        column(mmload.Value(), *cells, delimiter=";")
+def test_a_quoted_comma_is_decimal_only_in_a_column_of_numbers(column):
+    assert column(mmload.Value(), '"1,5"', '"1,250"') == ["1,5", "1,250"]
+    assert column(mmload.Value(dtype=float), '"1,5"', '"1,250"') == [1.5, 1.25]
+
+
+def test_a_dtype_reads_every_spelling_of_a_number(column):
+    cells = {"007": 7, "+2": 2, "12e3": 12000, "3.": 3, '"1,200"': 1200, "1.200": 1.2, "TRUE": 1}
+    cells |= {'"1,200,000"': 1.2e6, "1.200.000": 1.2e6, "1 200": 1200, "-inf": -math.inf}
+    assert column(mmload.Value(dtype=float), *cells) == [*cells.values()]
+    assert math.isnan(column(mmload.Value(dtype=float), "1", "NaN")[1])
+
+
+def test_a_dtype_reads_truth(column):
+    cells = "True", " false", "FALSE", "1", "0", "yes", "No", "t", "F"
+    assert column(mmload.Value(dtype=bool), *cells) == [1, 0, 0, 1, 0, 1, 0, 1, 0]
 
 
 @pytest.mark.parametrize("cell", ["1,234.5", "1.234,5", "1\xa0234,5"])

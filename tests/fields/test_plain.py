@@ -1,3 +1,4 @@
+import decimal
 import types
 
 import numpy as np
@@ -33,6 +34,7 @@ def test_values_that_are_numbers_stack(cells, dtype):
 @pytest.mark.parametrize(
     "cells", [["a", "b"], [1, "b"], [[1], [2]], [{"a": 1}], [1, 2**63 + 1], [1, 2**70]]
 )
+@pytest.mark.filterwarnings("ignore:The type of field")
 def test_other_values_make_a_list(cells):
     values = column(cells, mmload.Value())
     assert isinstance(values, list)
@@ -46,7 +48,62 @@ def test_a_value_is_a_copy_of_its_cell():
 
 
 def test_a_json_null_is_not_a_zero():
-    assert column([b'{"a": 1}', b'{"a": null}'], mmload.Value("x:a")) == [1, None]
+    with pytest.warns(UserWarning, match="sample '1' has None"):
+        assert column([b'{"a": 1}', b'{"a": null}'], mmload.Value("x:a")) == [1, None]
+
+
+def batches(cells, field, **options):
+    with mmload.Loader(mmload.Dataset([{"x": c} for c in cells]), {"x": field}, **options) as loader:
+        return [batch["x"] for batch in loader]
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int64, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("loader", [{}, {"transform": dict}], ids=["plain", "transformed"])
+def test_a_dtype_is_that_of_every_batch(dtype, loader):
+    cells = [1, 0.0, True, "False", None, np.float32(1), torch.tensor(0), decimal.Decimal(1)]
+    found = batches(cells, mmload.Value(dtype=dtype, optional=True), **loader)
+    expected = torch.tensor([1, 0, 1, 0, 0, 1, 0, 1], dtype=dtype)
+    torch.testing.assert_close(found, list(expected.split(1)))
+
+
+@pytest.mark.parametrize(
+    ("cell", "dtype"),
+    [
+        *[(1.5, int), ("NaN", int), (2**63, int), (-1, "uint8"), (2, bool), ("maybe", bool)],
+        *[(1e6, np.float16), (10**400, float), ("NA", float), ("1,5", float), ([1], float)],
+    ],
+    ids=lambda each: f"{each!s:.20}",
+)
+def test_a_value_that_does_not_fit_its_dtype_is_a_sample_error(cell, dtype):
+    with pytest.raises(mmload.SampleError, match=r"sample '1', field 'x'.*dtype=") as caught:
+        column([0, cell], mmload.Value(dtype=dtype))
+    assert f"{cell!r:.80}" in str(caught.value)
+
+
+def test_a_transform_gets_what_a_dtype_can_convert_and_may_convert_the_rest():
+    field = mmload.Value(dtype=torch.int32, transform=lambda x: x[1:] if x == "$5" else 2 * x)
+    torch.testing.assert_close(column(["007", "$5"], field), torch.tensor([14, 5]).int())
+
+
+@pytest.mark.parametrize(
+    ("cells", "size", "message"),
+    [
+        ([1, 2, 3, "NaN", 5, "?"], 2, "a list where sample '3' has 'NaN'"),
+        (["1,200", 2, 3], 1, "a list where sample '0' has '1,200', but torch.int64"),
+        ([1, 2, 3, 0.5], 2, "torch.float64 where sample '3' has 0.5"),
+        ([1, 2**70], 2, f"sample '1' has {2**70}"),
+    ],
+)
+def test_a_change_of_type_warns_once(cells, size, message, threads):
+    with pytest.warns(UserWarning, match=rf"field 'x'.*{message}.*Value\(dtype=\)") as caught:
+        batches(cells, mmload.Value(), batch_size=size, threads=threads)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("cells", [[1, 0.5, 0.5, 2], ["a", None, None, None], [1, None, None, 2]])
+def test_a_steady_type_does_not_warn(cells):
+    assert len(set(map(type, batches(cells, mmload.Value(optional=True), batch_size=2)))) == 1
 
 
 def test_a_value_reads_a_whole_json_file(tmp_path):
@@ -67,6 +124,35 @@ def test_arrays_of_one_shape_stack():
 
 def test_arrays_of_several_shapes_make_a_list():
     assert [each.tolist() for each in column([[1], [2, 3]], mmload.Array())] == [[1], [2, 3]]
+
+
+def test_arrays_may_make_a_list_whatever_their_shapes():
+    arrays = column([[1], [2]], mmload.Array(stack=False))
+    torch.testing.assert_close(arrays, [torch.tensor([1]), torch.tensor([2])])
+    assert isinstance(arrays, list)
+
+
+def test_arrays_that_must_stack_and_cannot_are_an_error():
+    with pytest.raises(mmload.DatasetError, match=r"'x'.*\(1,\), .*\(2,\).*stack=False"):
+        column([[1], [2, 3]], mmload.Array(stack=True))
+
+
+def test_missing_arrays_stack_too():
+    found = batches([[1], None, None, None], mmload.Array(stack=True, optional=True), batch_size=2)
+    assert [batch.tolist() for batch in found] == [[[1], [0]], [[], []]]
+
+
+def test_an_array_takes_a_dtype():
+    found = column([[1, 2], [0.1, np.inf]], mmload.Array(dtype=torch.float32))
+    torch.testing.assert_close(found, torch.tensor([[1, 2], [0.1, np.inf]]), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("number", "dtype"), [(0.5, int), (np.nan, int), (-1, "uint8"), (2, bool), (1e6, "float16")]
+)
+def test_an_array_that_does_not_fit_its_dtype_is_a_sample_error(number, dtype):
+    with pytest.raises(mmload.SampleError, match=f"{number} does not fit"):
+        column([[0, number]], mmload.Array(dtype=dtype))
 
 
 @pytest.mark.parametrize("cell", [[[1], [2, 3]], ["a"], {"a": 1}])

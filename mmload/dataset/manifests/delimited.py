@@ -3,12 +3,20 @@
 import array
 import io
 import itertools
+import operator
 import re
 
 import numpy as np
 
 from mmload.dataset.arrays import Integers, narrowed
-from mmload.dataset.cells import Cell, DecimalCommaCell, SemicolonCell
+from mmload.dataset.cells import (
+    CLEAR_COMMA,
+    CLEAR_POINT,
+    Cell,
+    DecimalCommaCell,
+    EitherMarkCell,
+    QuotedCommaCell,
+)
 from mmload.dataset.digests import digest
 from mmload.dataset.manifests.base import Rows
 from mmload.dataset.manifests.header import Header, csv, find_header
@@ -16,10 +24,6 @@ from mmload.dataset.manifests.text import malformed
 from mmload.errors import listed
 from mmload.plugin.registry import Registry
 
-# A cell whose comma cannot be one that groups thousands.
-_DECIMAL_COMMA = re.compile(
-    rb'[;\n][ "]*-?(?:0,\d+|\d{4,},\d+|\d+,(?:\d\d?|\d{4,}))[ "]*(?:[;\n]|$)'
-)
 _BYTES_JUDGED = 2**20
 _PIECE = 2**24
 
@@ -37,10 +41,7 @@ class DelimitedRows(Rows):
         self._names = header.names
         self.columns = [name for name in header.names if name]
         self._starts = _line_starts(text)[_first_lines(text, url, header)]
-        self._cell = Cell
-        if header.dialect.delimiter == ";":
-            has_commas = _DECIMAL_COMMA.search(text, 0, _BYTES_JUDGED)
-            self._cell = DecimalCommaCell if has_commas else SemicolonCell
+        self._kinds = self._kinds_of_cells()
 
     def __len__(self) -> int:
         return len(self._starts)
@@ -49,12 +50,30 @@ class DelimitedRows(Rows):
         lines = io.BytesIO(self._text)  # It shares the bytes.
         lines.seek(self._starts.item(number))
         cells = next(self._dialect.reader(map(bytes.decode, lines)))
-        row = dict(zip(self._names, map(self._cell, cells), strict=False))
+        row = dict(zip(self._names, map(operator.call, self._kinds, cells), strict=False))
         row.pop("", None)
         return row
 
     def fingerprint(self) -> str:
         return digest(self._text)
+
+    def _kinds_of_cells(self) -> list[type[Cell]]:
+        """Return each column's class of cell, by the decimal marks that the first rows show."""
+        delimiter = self._dialect.delimiter
+        start, end = ('"', '"') if delimiter == "," else (f"[{re.escape(delimiter)}\n]",) * 2
+        decimal_comma = f'{start}[ "]*{CLEAR_COMMA}[ "]*(?:{end}|$)'.encode()
+        if not (len(self) and re.search(decimal_comma, self._text[:_BYTES_JUDGED])):
+            return [Cell if delimiter == "," else EitherMarkCell] * len(self._names)
+        head = io.BytesIO(self._text[self._starts.item(0) : _BYTES_JUDGED])
+        rows = self._dialect.reader((line.decode(errors="replace") for line in head), strict=False)
+        marks: list[set[str | None]] = [set() for _ in self._names]
+        mark_in = re.compile(f" *(?:(?P<comma>{CLEAR_COMMA})|(?P<point>{CLEAR_POINT})) *").fullmatch
+        for row in rows:
+            for own, found in zip(marks, map(mark_in, row), strict=False):
+                own.update([found.lastgroup] if found else [])
+        if delimiter == ",":
+            return [QuotedCommaCell if "comma" in own else Cell for own in marks]
+        return [EitherMarkCell if own == {"point"} else DecimalCommaCell for own in marks]
 
 
 def _first_lines(text: bytes, url: str, header: Header) -> Integers:

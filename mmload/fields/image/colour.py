@@ -8,6 +8,7 @@ import PIL.Image
 import torch
 
 from mmload import options
+from mmload.fields.dtypes import FOR_PIXELS, checked_dtype
 from mmload.fields.image.pil_images import from_pil, to_pil
 from mmload.fields.tensors import NDArray, as_tensor
 
@@ -53,7 +54,8 @@ class Normalizer:
 
     def __init__(self, mode: Mode, normalize: Any, dtype: Any) -> None:
         self.is_default = normalize is None and dtype is None
-        self.dtype = _checked_dtype(dtype, torch.uint8 if normalize is None else torch.float32)
+        default = torch.uint8 if normalize is None else torch.float32
+        self.dtype = default if dtype is None else checked_dtype(dtype, FOR_PIXELS)
         self._scales = mode != "P" and self.dtype.is_floating_point
         if normalize is not None and not self._scales:
             raise ValueError("normalize= needs a floating-point dtype, and a mode other than 'P'.")
@@ -99,11 +101,3 @@ def _per_channel(name: str, numbers: Any) -> NDArray:
     return np.asarray(numbers, np.float64).reshape(-1)
 
 
-def _checked_dtype(dtype: Any, default: torch.dtype) -> torch.dtype:
-    if dtype is None or isinstance(dtype, torch.dtype):
-        name = str(dtype or default).removeprefix("torch.")
-    else:
-        name = dtype if isinstance(dtype, str) else np.dtype(dtype).name
-    allowed = ("uint8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64")
-    found: torch.dtype = getattr(torch, options.choice("dtype", name, allowed))
-    return found

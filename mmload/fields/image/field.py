@@ -73,6 +73,8 @@ class Image(BaseField):
         dtype: `uint8` by default, or `float32` with `normalize`. Floats run from 0 to 1.
         decode: `"cuda"` decodes, crops and resizes JPEGs on the loader's GPU, a batch at a time.
         pil: Hand `transform` a PIL image in place of a `uint8 (C, H, W)` tensor.
+        stack: `True` always gives a tensor, as for pictures that the loader's `transform` resizes,
+            and raises `DatasetError` if their shapes differ. `False` always gives a list.
     """
 
     _modality = "image"
@@ -98,11 +100,13 @@ class Image(BaseField):
         dtype: Any = None,
         decode: Literal["cpu", "cuda"] = "cpu",
         pil: bool = False,
+        stack: bool | None = None,
         transform: Transform | None = None,
         optional: bool = False,
         many: bool = False,
     ) -> None:
         super().__init__(source, transform=transform, optional=optional, many=many)
+        self._set_stack(stack)
         self._geometry = Geometry.checked(
             size=size, crop=crop, resize=resize, scale=scale, ratio=ratio, flip=flip
         )
@@ -120,10 +124,10 @@ class Image(BaseField):
         self._decode = options.choice("decode", decode, ("cpu", "cuda"))
         if decode == "cuda":
             is_filtered = interpolation in ("bilinear", "bicubic")
-            if size is None or mode != "RGB" or not is_filtered or pil or many:
+            if size is None or mode != "RGB" or not is_filtered or pil or many or stack is False:
                 raise ValueError(
                     'decode="cuda" needs a size=, mode="RGB" and bilinear or bicubic '
-                    "interpolation, and cannot go with pil= or many=."
+                    "interpolation, and cannot go with pil=, many= or stack=False."
                 )
             nvjpeg.check_installed()
 

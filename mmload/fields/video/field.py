@@ -38,6 +38,7 @@ class Video(BaseField):
             not square are cropped and resized in the proportions that they are displayed in.
         max_pixels: A video with larger frames is a `SampleError`.
         normalize, dtype: As for `Image`. They come after `transform`, which gets `(T, C, H, W)`.
+        stack: As for `Image`.
     """
 
     _modality = "video"
@@ -65,11 +66,13 @@ class Video(BaseField):
         max_pixels: int | None = 250_000_000,
         normalize: tuple[Any, Any] | None = None,
         dtype: Any = None,
+        stack: bool | None = None,
         transform: Transform | None = None,
         optional: bool = False,
         many: bool = False,
     ) -> None:
         super().__init__(source, transform=transform, optional=optional, many=many)
+        self._set_stack(stack)
         self._sampling = ClipSampler(frames, clip, stride, fps)
         self._segment = Segment(start, end, length)
         self._geometry = Geometry.checked(
