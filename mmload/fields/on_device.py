@@ -106,8 +106,8 @@ class _PlanOnly(Image):
                 size = (info.height, info.width)
                 height, width = size[::-1] if orientation >= 5 else size
                 plan = self._crop_plan(height, width, context, decoding.request.limits)
-                if info.orientation != 1:  # Hidden from TorchCodec, since we do the turning.
-                    data = data.replace(b"Exif\0\0", b"Skip\0\0", 1)
+                # We do the turning, and TorchCodec would obey any EXIF segment that it sees.
+                data = data.replace(b"Exif\0\0", b"Skip\0\0")
                 return Jpeg(data, *size, orientation, plan, context.seed)
         return super()._plan(part, context)
 

@@ -6,6 +6,7 @@ import torch
 
 import mmload
 from mmload.device import nvjpeg, resample
+from tests.fields.pictures import with_odd_exif
 from tests.making import encoded, jpeg, load_all, picture
 
 NORMALIZE = (0.5, 0.4, 0.3), (0.2, 0.25, 0.3)
@@ -58,7 +59,8 @@ def test_orientation_holds(cuda, exif):
         tags[0x0112] = orientation
         return jpeg(1, 80, 120, exif=tags, subsampling=0)
 
-    assert_as_on_the_cpu(rows(*map(turned, range(1, 9))), cuda, size=48, exif=exif, crop="random")
+    files = *map(turned, range(1, 9)), *with_odd_exif(jpeg(1, 80, 120, subsampling=0)).values()
+    assert_as_on_the_cpu(rows(*files), cuda, size=48, exif=exif, crop="random")
 
 
 def test_other_formats_share_the_batch(cuda):

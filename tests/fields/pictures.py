@@ -45,3 +45,25 @@ def assert_same_floats(actual, expected):
 
 def _as_pixels(image):
     return np.atleast_3d(np.asarray(image) if isinstance(image, PIL.Image.Image) else image)
+
+
+def with_odd_exif(file):
+    """Return a JPEG with each unusual arrangement of EXIF segments, by name."""
+
+    def tiff(orientation):
+        exif = PIL.Image.Exif()
+        exif[0x0112] = orientation
+        return exif.tobytes()[6:]
+
+    def with_segments(*bodies):
+        segments = (b"\xff\xe1" + (len(b) + 8).to_bytes(2) + b"Exif\0\0" + b for b in bodies)
+        return file[:2] + b"".join(segments) + file[2:]
+
+    return {
+        "twice": with_segments(tiff(3), tiff(3)),
+        "two that differ": with_segments(tiff(6), tiff(2)),
+        "upright first": with_segments(tiff(1), tiff(3)),
+        "empty first": with_segments(b"", tiff(8)),
+        "split": with_segments(tiff(6)[:9], tiff(6)[9:]),
+        "doubled prefix": with_segments(b"Exif\0\0" + tiff(6)),
+    }

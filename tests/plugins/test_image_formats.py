@@ -3,10 +3,11 @@ import io
 import numpy as np
 import PIL.Image
 import PIL.ImageOps
+import PIL.PngImagePlugin
 import pytest
 
 import mmload
-from tests.fields.pictures import assert_close, assert_mean_colour, assert_same, load
+from tests.fields.pictures import assert_close, assert_mean_colour, assert_same, load, with_odd_exif
 from tests.making import encoded, load_all, picture, write_files
 
 FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM"]
@@ -79,6 +80,19 @@ class TestOrientation:
 
     def test_it_is_ignored_on_request(self, format, orientation):
         assert_same(load(oriented(format, orientation), exif=False), load(oriented(format, 1)))
+
+
+@pytest.mark.parametrize("mode", ["RGB", "CMYK"])
+@pytest.mark.parametrize("name", with_odd_exif(b""))
+def test_odd_exif_segments_are_read_as_pillow_reads_them(name, mode):
+    file = with_odd_exif(encoded(PIL.Image.fromarray(picture()).convert(mode), "JPEG"))[name]
+    assert_close(load(file), PIL.ImageOps.exif_transpose(opened(file)).convert("RGB"))
+
+
+def test_exif_in_a_pngs_text_is_applied():
+    exif, text = opened(oriented("JPEG", 6)).info["exif"], PIL.PngImagePlugin.PngInfo()
+    text.add_text("Raw profile type exif", f"\nexif\n{len(exif):8}\n{exif.hex()}\n", zip=True)
+    assert_same(load(encoded(picture(), "PNG", pnginfo=text)), load(oriented("PNG", 6)))
 
 
 def test_unreadable_exif_is_no_reason_to_refuse_a_picture():

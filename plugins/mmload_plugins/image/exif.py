@@ -8,11 +8,12 @@ import numpy.typing as npt
 Pixels = npt.NDArray[np.generic]
 
 ORIENTATION_TAG = 0x0112
+EXIF_PREFIX = b"Exif\0\0"
 
 
 def orientation_in(exif: bytes) -> int:
     """Return the orientation, 1 to 8. Unreadable metadata is no reason to refuse a picture."""
-    tiff = exif.removeprefix(b"Exif\0\0")
+    tiff = exif.removeprefix(EXIF_PREFIX).removeprefix(EXIF_PREFIX)  # Some writers double it.
     order = "<" if tiff.startswith(b"II") else ">"
     try:
         (directory,) = struct.unpack_from(order + "I", tiff, 4)

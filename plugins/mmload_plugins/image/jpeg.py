@@ -3,7 +3,7 @@
 import re
 
 import mmload
-from mmload_plugins.image.exif import Pixels, orientation_in, upright
+from mmload_plugins.image.exif import EXIF_PREFIX, Pixels, orientation_in, upright
 
 try:
     import simplejpeg
@@ -19,20 +19,20 @@ _DAMAGE = re.compile(r"premature end|bad huffman code|bad arithmetic|instead of 
 
 def probe(data: bytes) -> mmload.MediaInfo | None:
     """Walk the segments before the pixels. A header that is out of the ordinary is passed on."""
-    frame, exif = b"", b""
+    frame, exif = b"", []
     position = 2
     while len(start := data[position : position + 4]) == 4 and start[0] == 0xFF:
         marker, body, position = start[1], position + 4, position + 2 + (start[2] << 8 | start[3])
         if marker in _FRAME_MARKERS:
             frame = data[body : body + 6]
-        elif marker == _APP1 and not exif and data.startswith(b"Exif\0\0", body):
-            exif = data[body:position]
+        elif marker == _APP1 and data.startswith(EXIF_PREFIX, body):
+            exif.append(data[body + len(EXIF_PREFIX) : position])  # It may span several segments.
         elif marker == _START_OF_SCAN and len(frame) == 6:
             return mmload.MediaInfo(
                 height=frame[1] << 8 | frame[2],
                 width=frame[3] << 8 | frame[4],
                 channels=frame[5],
-                orientation=orientation_in(exif) if exif else 1,
+                orientation=orientation_in(EXIF_PREFIX + b"".join(exif)) if exif else 1,
             )
     return None
 

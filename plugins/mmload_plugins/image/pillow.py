@@ -76,7 +76,17 @@ def decode(data: bytes, request: mmload.Request) -> Pixels:
     pixels = pixels.reshape(image.height, image.width, -1)
     if not request.exif:
         return upright(pixels, _UNDOING.get(applied, 1))
-    return upright(pixels, orientation_in(image.info.get("exif") or b""))
+    return upright(pixels, orientation_in(_exif_of(image)))
+
+
+def _exif_of(image: ImageFile.ImageFile) -> bytes:
+    """Return the EXIF block. In a PNG, ImageMagick writes it as hex below three lines of text."""
+    if exif := image.info.get("exif"):
+        return bytes(exif)
+    try:
+        return bytes.fromhex(image.info["Raw profile type exif"].split("\n", 3)[3])
+    except (LookupError, ValueError):
+        return b""
 
 
 def _stored_values(image: ImageFile.ImageFile) -> Pixels:
