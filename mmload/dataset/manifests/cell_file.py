@@ -9,8 +9,7 @@ import os
 import struct
 import zlib
 from collections.abc import Iterable
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from mmload.errors import needing_extra
 
@@ -30,31 +29,29 @@ class StoredCell(NamedTuple):
     array: Any
 
 
-def write(path: Path, name: str, cells: Iterable[StoredCell]) -> None:
+def write(file: BinaryIO, name: str, cells: Iterable[StoredCell]) -> None:
     """Write a file that is only ever read under this `name`."""
     entries = []
-    with path.open("wb") as file:
-        for row, cell in enumerate(cells):
-            stream = b"" if cell.array is None else _stream(cell.array)
-            place = _PLACE.pack(file.tell(), len(stream), cell.size, zlib.crc32(stream))
-            entries.append(place + _checksum(name, row, place))
-            file.write(stream)
-        file.writelines(reversed(entries))
+    for row, cell in enumerate(cells):
+        stream = b"" if cell.array is None else _stream(cell.array)
+        place = _PLACE.pack(file.tell(), len(stream), cell.size, zlib.crc32(stream))
+        entries.append(place + _checksum(name, row, place))
+        file.write(stream)
+    file.writelines(reversed(entries))
 
 
-def read(path: Path, name: str, row: int, limit: int) -> StoredCell:
+def read(file: BinaryIO, name: str, row: int, limit: int) -> StoredCell:
     """Raises `OSError` if the cell is missing or damaged, or was left out under a lower limit."""
-    with path.open("rb") as file:
-        file.seek(-(row + 1) * _ENTRY_SIZE, os.SEEK_END)
-        place = file.read(_PLACE.size)
-        if file.read(4) == _checksum(name, row, place):
-            start, length, size, checksum = _PLACE.unpack(place)
-            if size > limit:
-                return StoredCell(size, None)
-            file.seek(start)
-            if (stream := file.read(length)) and zlib.crc32(stream) == checksum:
-                return StoredCell(size, pa.ipc.open_stream(stream).read_next_batch()[0])
-    raise OSError(f"{path.name} does not hold row {row}")
+    file.seek(-(row + 1) * _ENTRY_SIZE, os.SEEK_END)
+    place = file.read(_PLACE.size)
+    if file.read(4) == _checksum(name, row, place):
+        start, length, size, checksum = _PLACE.unpack(place)
+        if size > limit:
+            return StoredCell(size, None)
+        file.seek(start)
+        if (stream := file.read(length)) and zlib.crc32(stream) == checksum:
+            return StoredCell(size, pa.ipc.open_stream(stream).read_next_batch()[0])
+    raise OSError(f"{name} does not hold row {row}")
 
 
 def _stream(array: Any) -> Any:

@@ -3,6 +3,8 @@
 import os
 import pickle
 import shutil
+import time
+import types
 from pathlib import Path
 
 import pyarrow as pa
@@ -61,6 +63,56 @@ def test_an_unpacked_file_that_was_cut_is_made_again(tmp_path, cache_folder):
     (file,) = cache_folder.rglob("*.cells")
     file.write_bytes(file.read_bytes()[:500])
     assert dataset[19]["data"] == ROWS[19]["data"]
+
+
+@pytest.mark.parametrize(("owner", "step"), [(pq, "ParquetFile"), (Path, "open"), (Path, "replace")])
+def test_a_folder_that_is_deleted_in_mid_use_is_made_again(
+    tmp_path, cache_folder, monkeypatch, owner, step
+):
+    def after_deleting(*arguments, **options):
+        if next(deletions, 0):
+            shutil.rmtree(cache_folder, ignore_errors=True)
+        return original(*arguments, **options)
+
+    dataset = mmload.Dataset(write(tmp_path / "m.parquet"))
+    original, deletions = getattr(owner, step), iter(range(1, 6))
+    monkeypatch.setattr(owner, step, after_deleting)
+    assert [dict(row) for row in dataset] == ROWS
+    assert len(list(cache_folder.rglob("*.cells"))) == 3
+
+
+def unpack(path, cache_folder, idle_days):
+    """Unpack a file's first row group, and return its data set and its unpacked file."""
+    before, dataset = set(cache_folder.rglob("*.cells")), mmload.Dataset(write(path))
+    assert dataset[0]["data"]
+    (file,) = set(cache_folder.rglob("*.cells")) - before
+    os.utime(file, (time.time() - 86400 * idle_days,) * 2)
+    return dataset, file
+
+
+def test_what_was_used_longest_ago_makes_room(tmp_path, cache_folder, monkeypatch, caplog):
+    used_again, oldest = unpack(tmp_path / "a.parquet", cache_folder, 3)
+    _, unused = unpack(tmp_path / "b.parquet", cache_folder, 2)
+    assert used_again[1]["data"]
+    monkeypatch.setenv("MMLOAD_PARQUET_SIZE", str(2 * oldest.stat().st_size))
+    _, newest = unpack(tmp_path / "c.parquet", cache_folder, 0)
+    assert set(cache_folder.rglob("*.cells")) == {oldest, newest}
+    assert not (unused.parent.exists() or caplog.text)
+
+
+def test_what_has_lain_unused_for_a_month_goes(tmp_path, cache_folder, monkeypatch):
+    unpack(tmp_path / "a.parquet", cache_folder, 31)
+    _, recent = unpack(tmp_path / "b.parquet", cache_folder, 29)
+    monkeypatch.setenv("MMLOAD_PARQUET_SIZE", "1GB")
+    _, newest = unpack(tmp_path / "c.parquet", cache_folder, 0)
+    assert set(cache_folder.rglob("*.cells")) == {recent, newest}
+
+
+def test_on_a_full_disk_rows_still_load_with_a_warning(tmp_path, cache_folder, monkeypatch, caplog):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: types.SimpleNamespace(free=0))
+    assert [dict(row) for row in mmload.Dataset(write(tmp_path / "m.parquet"))] == ROWS
+    assert len(list(cache_folder.rglob("*.cells"))) == 1
+    assert caplog.text.count("MMLOAD_PARQUET_SIZE") == 1
 
 
 def test_an_unpacked_file_of_format_1_still_opens(tmp_path, cache_folder):
