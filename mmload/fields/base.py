@@ -196,6 +196,7 @@ class BaseField(abc.ABC):
 
     def _columns(self, name: str, values: Sequence[Any], stacked: NDArray | None) -> dict[str, Any]:
         """Return the field's entries in the batch. `stacked` is where `_value` wrote, if it did."""
+        column: Any
         if stacked is not None:
             column = torch.from_numpy(stacked)
         elif self._many:

@@ -9,6 +9,7 @@ import torch
 from torchvision.transforms import v2
 
 import mmload
+from mmload.testing import make_audio
 from tests.making import jpeg, load_all
 
 STACKED = {
@@ -116,7 +117,7 @@ def test_a_transforms_own_exception_is_never_skipped(kind, cell):
 
 
 @pytest.mark.filterwarnings("ignore:The type of field")
-@each_of(STACKED | {"Audio": (mmload.Audio, wav())})
+@each_of(STACKED | {"Audio": (mmload.Audio, make_audio(duration=0.01))})
 def test_a_transforms_none_is_not_a_zero(kind, cell):
     def every_other(value):
         return next(keeps) and value
@@ -142,6 +143,8 @@ def test_pictures_that_the_loaders_transform_resizes_stack_on_request():
 
 
 def test_pictures_of_one_size_make_a_list_on_request():
-    listed, stacked = (batch_of([jpeg()], mmload.Image(size=8, stack=s))["x"] for s in (False, None))
+    listed, stacked = (
+        batch_of([jpeg()], mmload.Image(size=8, stack=s))["x"] for s in (False, None)
+    )
     assert isinstance(listed, list)
     assert torch.equal(stacked, torch.stack(listed))

@@ -53,7 +53,9 @@ def test_a_json_null_is_not_a_zero():
 
 
 def batches(cells, field, **options):
-    with mmload.Loader(mmload.Dataset([{"x": c} for c in cells]), {"x": field}, **options) as loader:
+    with mmload.Loader(
+        mmload.Dataset([{"x": c} for c in cells]), {"x": field}, **options
+    ) as loader:
         return [batch["x"] for batch in loader]
 
 

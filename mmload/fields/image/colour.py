@@ -99,5 +99,3 @@ class Normalizer:
 
 def _per_channel(name: str, numbers: Any) -> NDArray:
     return np.asarray(numbers, np.float64).reshape(-1)
-
-

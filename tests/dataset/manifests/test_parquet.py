@@ -65,7 +65,9 @@ def test_an_unpacked_file_that_was_cut_is_made_again(tmp_path, cache_folder):
     assert dataset[19]["data"] == ROWS[19]["data"]
 
 
-@pytest.mark.parametrize(("owner", "step"), [(pq, "ParquetFile"), (Path, "open"), (Path, "replace")])
+@pytest.mark.parametrize(
+    ("owner", "step"), [(pq, "ParquetFile"), (Path, "open"), (Path, "replace")]
+)
 def test_a_folder_that_is_deleted_in_mid_use_is_made_again(
     tmp_path, cache_folder, monkeypatch, owner, step
 ):
