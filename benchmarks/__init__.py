@@ -3,6 +3,7 @@
     python -m benchmarks.images PHOTOS         JPEGs to augmented batches
     python -m benchmarks.large PHOTOS          12-megapixel photos
     python -m benchmarks.small PHOTOS          thumbnails and short texts
+    python -m benchmarks.drop_in PHOTOS        mmload.DataLoader, on an unchanged torch data set
     python -m benchmarks.audio                 WAV, FLAC and MP3 to 16 kHz mono
     python -m benchmarks.video PHOTOS          random clips of H.264
     python -m benchmarks.remote PHOTOS         HTTP, S3 and the caches

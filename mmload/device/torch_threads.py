@@ -36,12 +36,13 @@ def use_one_torch_thread() -> None:
 
 
 def with_one_torch_thread(items: Iterator[T]) -> Generator[T, None, None]:
-    """Yield the items, and limit the caller's own thread only while each is being made."""
+    """Yield the items. While each is made, the caller's thread is limited, and has no autocast."""
     while True:
         before = torch.get_num_threads()
         torch.set_num_threads(1)
         try:
-            made = list(itertools.islice(items, 1))
+            with torch._C._DisableAutocast():  # Workers have none, and must give the same values.
+                made = list(itertools.islice(items, 1))
         finally:
             torch.set_num_threads(before)
         if not made:

@@ -1,17 +1,24 @@
 """Copies of a data set for worker threads, each separate as after a fork, but sharing its data."""
 
+import collections
 import copy
 import functools
 import io
 import logging
 import mmap
+import queue
+import random
 import sys
+import threading
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.data import Dataset, IterDataPipe, MapDataPipe
+
+from mmload.drop_in.worker import Work
 
 _LONGEST_COPIED = 256  # A longer list or dict is taken to be data, which is only read.
 _DEEPEST = 8
@@ -26,26 +33,47 @@ _SHARED = (
 )
 
 
-class HoldsAPosition(Exception):
-    """Raised if a data set holds an open file or an iterator, which only one thread may move."""
+class Holds(Exception):
+    """Raised if a data set holds something that its workers cannot share, with that type's name."""
 
 
-def own_copy(dataset: Any, *, alone: bool = False) -> Any:
-    """Return a copy whose attributes, and theirs in turn, are set apart from the original's.
+def has_a_position(value: Any) -> bool:
+    """Tell whether this is an open file or an iterator, which only one thread may move."""
+    is_one = isinstance(value, io.IOBase | mmap.mmap | Iterator)
+    return is_one and not getattr(value, "closed", False)
 
-    So a handle that is opened at first use is opened once for each thread.
+
+def is_cut_off_by_a_fork(value: Any) -> bool:
+    """Tell whether a forked copy of this would wait for ever, or repeat itself in every loop."""
+    if isinstance(value, io.IOBase):  # A file that is only read is opened again.
+        return not (value.closed or isinstance(value, io.BytesIO | io.StringIO)) and (
+            value.readable() and (value.writable() or not value.seekable())
+        )
+    return isinstance(value, Iterator | queue.Queue | queue.SimpleQueue | threading.Thread)
+
+
+def own_copy(work: Work, *, refuses: Callable[[Any], bool] = lambda value: False) -> Work:
+    """Copy the data set, so that its attributes, and theirs in turn, are set apart.
+
+    So a handle that is opened at first use is opened once for each thread. Functions that are bound
+    to the data set are bound to the copy.
 
     Raises:
-        HoldsAPosition: Unless the copy is to be used `alone`.
+        Holds: If it `refuses` anything that the data set holds.
     """
     copies: dict[int, Any] = {}
+    is_pipe = isinstance(work.dataset, IterDataPipe | MapDataPipe)
 
     def copied(value: Any, depth: int) -> Any:
-        if isinstance(value, io.IOBase | mmap.mmap | Iterator) and value is not dataset:
-            if not alone and not getattr(value, "closed", False):
-                raise HoldsAPosition(type(value).__name__)
-            return value
-        if id(value) in copies or depth > _DEEPEST or isinstance(value, _SHARED):
+        if is_pipe and isinstance(value, random.Random | collections.deque):
+            return copy.copy(value)  # A shuffle's generator, or a buffer.
+        if value is not work.dataset and not isinstance(value, IterDataPipe):
+            if refuses(value):
+                raise Holds(type(value).__name__)
+            if has_a_position(value):
+                return value
+        depth = 0 if isinstance(value, Dataset) else depth
+        if id(value) in copies or depth > _DEEPEST or _is_shared(value):
             return copies.get(id(value), value)
         if isinstance(value, types.MethodType):
             return types.MethodType(value.__func__, copied(value.__self__, depth + 1))
@@ -66,9 +94,37 @@ def own_copy(dataset: Any, *, alone: bool = False) -> Any:
         return duplicate
 
     try:
-        return copied(dataset, 0)
+        dataset = copied(work.dataset, 0)
+        collate, init = (_rebound(each, copies) for each in (work.collate, work.init))
+        return work._replace(dataset=dataset, collate=collate, init=init)
     finally:
         copies.clear()  # `copied` refers to itself, and would keep the copies' files open.
+
+
+def _rebound(value: Any, copies: dict[int, Any]) -> Any:
+    """Return a method, partial function or closure that refers to the copies."""
+    if isinstance(value, types.MethodType):
+        return types.MethodType(value.__func__, _rebound(value.__self__, copies))
+    if isinstance(value, functools.partial):
+        named = {name: _rebound(each, copies) for name, each in value.keywords.items()}
+        placed = (_rebound(each, copies) for each in value.args)
+        return functools.partial(_rebound(value.func, copies), *placed, **named)
+    if isinstance(value, types.FunctionType) and value.__closure__:
+        cells = tuple(_rebound_cell(cell, copies) for cell in value.__closure__)
+        own = types.FunctionType(value.__code__, value.__globals__, None, value.__defaults__, cells)
+        own.__kwdefaults__ = value.__kwdefaults__
+        return own
+    return copies.get(id(value), value)
+
+
+def _rebound_cell(cell: types.CellType, copies: dict[int, Any]) -> types.CellType:
+    is_data_set = cell != types.CellType() and isinstance(cell.cell_contents, Dataset)
+    return types.CellType(_rebound(cell.cell_contents, copies)) if is_data_set else cell
+
+
+def _is_shared(value: Any) -> bool:
+    """Tell whether an object is left unsearched, as an `mp.Value` is, though it holds an mmap."""
+    return isinstance(value, _SHARED) or str(type(value).__module__).startswith("multiprocessing")
 
 
 def _blank_copy(value: Any) -> Any:
@@ -102,7 +158,7 @@ def _is_copied(value: Any) -> bool:
     Only data sets and plain objects are. A queue or a logger, say, is there to be shared.
     """
     kind: Any = type(value)
-    if isinstance(value, torch.utils.data.Dataset):
+    if isinstance(value, Dataset):
         return True
     is_standard = kind.__module__.partition(".")[0] in sys.stdlib_module_names
     return not is_standard and kind.__new__ is object.__new__ and not hasattr(kind, "__del__")

@@ -1,26 +1,35 @@
-"""One worker of a `DataLoader`. It is the same on a thread and in a helper."""
+"""One worker of a `DataLoader`. It is the same in a process, on a thread and in the caller."""
 
 import contextlib
 import copy
+import dataclasses
 import enum
 import itertools
 import random
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
+from torch.utils.data import IterableDataset, IterDataPipe, MapDataPipe, graph_settings
+from torch.utils.data._utils import worker as torch_worker
 
-from mmload.drop_in.copies import own_copy
+from mmload.drop_in.raised import Raised
 from mmload.drop_in.worker_info import as_worker
-from mmload.fields.user_code import SeededTorch
+from mmload.errors import Error
+from mmload.fields.seeded_torch import SeededTorch
+from mmload.fields.tokenizer_locks import protect_tokenizers
 from mmload.order.seeds import derive
 from mmload.pipeline.meters import set_current_keys
-from mmload.pipeline.stalls import watching
-from mmload.processes.server import Parent
 
 STALL_SECONDS = 10.0
+
+# Places in the state of torch's generator, whose format checkpoints have fixed.
+_INITIAL_SEED = slice(8)
+_UNREAD_BYTE = 24  # A freshly seeded Mersenne Twister never reads the low bits of its first word.
+
+Place = Literal["process", "helper", "thread", "caller"]
 
 
 class NoBatch(enum.Enum):
@@ -43,14 +52,32 @@ class Work(NamedTuple):
     is_batched: bool
     drop_last: bool
     is_persistent: bool
+    rank: int
+    world_size: int
+
+    @property
+    def is_iterable(self) -> bool:
+        return isinstance(self.dataset, IterableDataset)
+
+
+class Seeds(NamedTuple):
+    """A loop's seeds.
+
+    Attributes:
+        base: As in torch, a new worker's seed is this plus its number.
+        shared: The seed of a DataPipe's shuffles, which is the same for all workers and ranks.
+    """
+
+    base: int
+    shared: int
 
 
 class Start(NamedTuple):
-    """The first job of each worker in a loop, which gives it its number and seed."""
+    """The first job of each worker in a loop."""
 
     worker: int
     workers: int
-    seed: int
+    seeds: Seeds
 
 
 class Fetch(NamedTuple):
@@ -61,57 +88,131 @@ class Fetch(NamedTuple):
     indices: Any = None
 
 
+class Outcome(NamedTuple):
+    """A job's result, which is a batch, a `NoBatch` or a `Raised`. A `Start` has no `number`."""
+
+    worker: int
+    number: int | None
+    value: Any
+
+
+@dataclasses.dataclass
+class _Lasting:
+    """What a persistent worker keeps from loop to loop."""
+
+    info: Any = None
+    generators: contextlib.AbstractContextManager[Any] = contextlib.nullcontext()  # noqa: RUF009
+    is_initialised: bool = False
+    has_users_seed: bool = False
+
+
 class Worker:
     """A worker that does one loop's jobs in order, on one thread.
 
     Workers that share a data set share a `lock`: an abandoned loop may still be in its last job.
     """
 
-    def __init__(self, work: Work, dataset: Any, lock: "threading.Lock | None" = None) -> None:
+    def __init__(self, work: Work, place: Place, lock: "threading.Lock | None" = None) -> None:
         self._work = work
-        self._dataset = dataset
+        self._place = place
         self._lock = lock or threading.Lock()
-        self._initialised = threading.Event()
+        self._lasting = _Lasting()
 
     def successor(self) -> "Worker":
         """Return a worker for another loop, on the same data set, which stays initialised."""
         return copy.copy(self)
 
-    def __call__(self, job: Start | Fetch) -> Any:
+    def __call__(self, job: Start | Fetch) -> Outcome:
+        number = job.number if isinstance(job, Fetch) else None
         with self._lock:
-            return self._do(job)
+            try:
+                value = self._fetch(job) if isinstance(job, Fetch) else self._begin(job)
+            except Exception as error:
+                return Outcome(job.worker, number, Raised(error))
+        return Outcome(job.worker, number, value)
 
-    def _do(self, job: Start | Fetch) -> Any:
-        if isinstance(job, Start):
-            return self._begin(job)
-        with SeededTorch(derive(self._start.seed, job.number)):
+    def _begin(self, start: Start) -> NoBatch:
+        dataset, self._seeds = self._work.dataset, start.seeds
+        self._items: Iterator[Any] = itertools.chain.from_iterable([dataset])
+        if isinstance(dataset, IterDataPipe):
+            shuffles = torch.Generator().manual_seed(start.seeds.shared)
+            graph_settings.apply_random_seed(dataset, shuffles)
+        if not self._lasting.is_initialised:
+            self._become(start.worker, start.workers, start.seeds.base)
+            with self._lasting.generators:
+                self._initialise(start.worker, start.workers)
+        return NoBatch.STARTED
+
+    def _become(self, worker: int, workers: int, base: int) -> None:
+        """Take a worker's number and seeds, as torch gives them."""
+        self._lasting.info = torch_worker.WorkerInfo(
+            id=worker, num_workers=workers, seed=base + worker, dataset=self._work.dataset
+        )
+        if self._place == "process":
+            torch_worker._worker_info = self._lasting.info
+        if self._place in ("thread", "caller"):  # The global generators are the training loop's.
+            self._lasting.generators = SeededTorch(base + worker)
+        else:
+            random.seed(base + worker)
+            torch.manual_seed(base + worker)
+            entropy = [worker, base % 2**32, base >> 32, 0]
+            np.random.seed(np.random.SeedSequence(entropy).generate_state(4))
+
+    def _initialise(self, worker: int, workers: int) -> None:
+        work = self._work
+        if isinstance(work.dataset, IterDataPipe | MapDataPipe):
+            shard = worker * work.world_size + work.rank
+            graph_settings.apply_sharding(work.dataset, workers * work.world_size, shard)
+        if work.init and self._place != "caller":
+            marked = torch.get_rng_state()
+            marked[_UNREAD_BYTE] ^= 1  # So that seeding shows, even with the worker's own seed.
+            torch.set_rng_state(marked)
+            with self._identified():
+                work.init(worker)
+            self._lasting.has_users_seed = not torch.equal(torch.get_rng_state(), marked)
+        self._lasting.is_initialised = True
+
+    def _fetch(self, job: Fetch) -> Any:
+        if not self._lasting.is_initialised:  # The loop has had the error, and asks for more.
+            if self._work.is_iterable:
+                return NoBatch.EXHAUSTED
+            raise Error(f"Worker {job.worker} cannot load a batch, since worker_init_fn failed.")
+        if self._place == "thread":
+            protect_tokenizers()
+        with self._lasting.generators:
+            self._seed_batch(job.number)
             with self._identified():
                 samples = self._samples(job.indices)
             self._set_batch_keys(job.indices)
-            # Collate outside `as_worker`, or torch would put each batch in /dev/shm.
+            # Collate outside `as_worker`, or torch would put a thread's batches in /dev/shm.
             return samples if samples is NoBatch.EXHAUSTED else self._work.collate(samples)
 
-    def _begin(self, start: Start) -> NoBatch:
-        self._start = start
-        self._items: Iterator[Any] = itertools.chain.from_iterable([self._dataset])
-        if self._work.init and start.workers and not self._initialised.is_set():
-            with self._identified():
-                self._work.init(start.worker)
-        self._initialised.set()
-        return NoBatch.STARTED
+    def _seed_batch(self, number: int) -> None:
+        """Make torch's numbers depend on the batch, and so not on how many workers there are.
+
+        `torch.initial_seed()` stays the worker's, since data sets derive other seeds from it. A
+        seed that the user has set for a whole stream of batches is left alone.
+        """
+        own = self._lasting.info.seed
+        if self._lasting.has_users_seed or (self._work.is_iterable and torch.initial_seed() != own):
+            return
+        seed = derive(self._seeds.base, number)
+        state = torch.Generator().manual_seed(seed).get_state()
+        state.numpy()[_INITIAL_SEED].view(np.uint64)[0] = own
+        torch.set_rng_state(state)
+        if self._place in ("thread", "caller") or torch.cuda.is_initialized():
+            torch.cuda.manual_seed_all(seed)
 
     def _identified(self) -> contextlib.AbstractContextManager[None]:
-        worker, workers, seed = self._start
-        if not workers:
-            return contextlib.nullcontext()
-        return as_worker(id=worker, num_workers=workers, seed=seed + worker, dataset=self._dataset)
+        is_needed = self._place in ("thread", "helper")
+        return as_worker(self._lasting.info) if is_needed else contextlib.nullcontext()
 
     def _set_batch_keys(self, indices: Any) -> None:
         set_current_keys(*indices if isinstance(indices, list) else ())
 
     def _samples(self, indices: Any) -> Any:
-        work, dataset = self._work, self._dataset
-        if isinstance(dataset, torch.utils.data.IterableDataset):
+        work, dataset = self._work, self._work.dataset
+        if work.is_iterable:
             samples = list(itertools.islice(self._items, work.batch_size or 1))
             if len(samples) < (work.batch_size or 1 if work.drop_last else 1):
                 return NoBatch.EXHAUSTED
@@ -131,19 +232,3 @@ def _sample(dataset: Any, index: Any) -> Any:
     except Exception as error:
         error.add_note(f"While loading sample {index!r:.80}.")
         raise
-
-
-def in_a_helper(jobs: Iterable[Start | Fetch], parent: Parent) -> Generator[Any, None, None]:
-    """Run one worker's jobs in a helper process, and yield their results."""
-    work: Work = parent.preloaded
-    if not (work.is_persistent and "worker" in parent.kept):
-        lock = parent.kept.setdefault("turn", threading.Lock())
-        parent.kept["worker"] = Worker(work, own_copy(work.dataset, alone=True), lock)
-    worker = parent.kept["worker"].successor()
-    with watching("worker", STALL_SECONDS) as call:
-        for job in jobs:
-            if isinstance(job, Start):  # This process's global generators are the worker's alone.
-                random.seed(job.seed + job.worker)
-                torch.manual_seed(job.seed + job.worker)
-                np.random.seed(derive(job.seed, job.worker) % 2**32)
-            yield call(worker, job)

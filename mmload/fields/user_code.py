@@ -1,25 +1,21 @@
-"""Calls the user's functions so that their randomness comes from a seed."""
+"""Calls the user's functions so that they are repeatable, and safe on several threads."""
 
+import contextlib
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+import logging
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
-from torch.overrides import TorchFunctionMode
 
-_FUNCTIONS = (
-    "rand randn randint randperm rand_like randn_like randint_like bernoulli multinomial normal "
-    "poisson binomial _sample_dirichlet _standard_gamma"
-)
-_METHODS = (
-    "uniform_ normal_ random_ bernoulli bernoulli_ multinomial exponential_ geometric_ "
-    "log_normal_ cauchy_"
-)
-_RANDOM = frozenset(
-    [getattr(torch, name) for name in _FUNCTIONS.split()]
-    + [getattr(torch.Tensor, name) for name in _METHODS.split()]
-)
+from mmload.fields.global_random import GlobalRandomWatch
+from mmload.fields.seeded_torch import SeededTorch
+from mmload.fields.tokenizer_locks import protect_tokenizers
+
+_log = logging.getLogger("mmload")
+
+_WATCHED_CALLS = 64  # Watching slows a call down.
 
 
 class UserFunction:
@@ -28,6 +24,8 @@ class UserFunction:
     def __init__(self, function: Callable[..., Any], *, rng_in_second_place: bool = False) -> None:
         """With `rng_in_second_place`, a required second parameter gets it under any name."""
         self._function = function
+        self._calls_to_watch = _WATCHED_CALLS
+        self._warnings_left = [True]  # A list, since only one thread can pop its item.
         try:
             inner = function.forward if isinstance(function, torch.nn.Module) else function
             parameters = list(inspect.signature(inner).parameters.values())
@@ -41,6 +39,17 @@ class UserFunction:
         )
 
     def __call__(self, value: Any, seed: int) -> Any:
+        protect_tokenizers()
+        if self._calls_to_watch <= 0:
+            return self._call(value, seed)
+        self._calls_to_watch -= 1
+        with GlobalRandomWatch() as watch:
+            result = self._call(value, seed)
+        if watch.used:
+            self._warn_of(watch.used)
+        return result
+
+    def _call(self, value: Any, seed: int) -> Any:
         with SeededTorch(seed):
             if self._by_name:
                 return self._function(value, rng=np.random.default_rng(seed))
@@ -48,31 +57,14 @@ class UserFunction:
                 return self._function(value, np.random.default_rng(seed))
             return self._function(value)
 
-
-class SeededTorch(TorchFunctionMode):
-    """Gives torch's random functions a generator of their own, in this thread only.
-
-    torchvision's transforms draw from the global generator, so on threads their results would
-    depend on timing, and would shift the training loop's own random numbers.
-    """
-
-    def __init__(self, seed: int) -> None:
-        super().__init__()
-        self._seed = seed
-        self._generators: dict[torch.device, torch.Generator] = {}
-
-    def __torch_function__(
-        self,
-        func: Callable[..., Any],
-        types: Any,
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-    ) -> Any:
-        kwargs = kwargs or {}
-        if func in _RANDOM and kwargs.get("generator") is None:
-            device = kwargs.get("device") or (getattr(args[0], "device", None) if args else None)
-            if (device := torch.device(device or "cpu")).type != "meta":
-                if device not in self._generators:
-                    self._generators[device] = torch.Generator(device).manual_seed(self._seed)
-                kwargs = {**kwargs, "generator": self._generators[device]}
-        return func(*args, **kwargs)
+    def _warn_of(self, generator: str) -> None:
+        self._calls_to_watch = 0
+        with contextlib.suppress(IndexError):
+            self._warnings_left.pop()
+            _log.warning(
+                "%s draws from the global generator of `%s`, which the loader cannot seed, so the "
+                "same seed will not give the same batches. Draw from torch, or give the function "
+                "a parameter named rng and draw from that.",
+                getattr(self._function, "__qualname__", type(self._function).__qualname__),
+                generator,
+            )

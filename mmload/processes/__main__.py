@@ -3,10 +3,8 @@
 The first helper imports torch once, and forks the others before it starts any thread.
 """
 
-import contextlib
 import ctypes
 import faulthandler
-import fcntl
 import gc
 import io
 import os
@@ -17,6 +15,7 @@ import sys
 import warnings
 
 from mmload.processes.channel import Channel
+from mmload.processes.forked_files import reopen_files
 
 _SET_PARENT_DEATH_SIGNAL = 1
 
@@ -49,7 +48,7 @@ def main() -> None:
     for channel in channels:
         if channel is not own:
             channel.close()
-    _reopen_files()
+    reopen_files()
     server.serve(own)
     for pid in siblings:
         os.kill(pid, signal.SIGKILL)
@@ -57,18 +56,6 @@ def main() -> None:
         os.waitpid(pid, 0)
     sys.stdout.flush()
     os._exit(0)  # Without waiting for threads that may be stuck in the user's code.
-
-
-def _reopen_files() -> None:
-    """Reopen the files that unpickling opened, since forks would share a position in each."""
-    for file in map(int, os.listdir("/proc/self/fd")):
-        with contextlib.suppress(OSError):
-            path, flags = f"/proc/self/fd/{file}", fcntl.fcntl(file, fcntl.F_GETFL)
-            if flags & os.O_ACCMODE == os.O_RDONLY and os.path.isfile(path):
-                own = os.open(path, flags)
-                os.lseek(own, os.lseek(file, 0, os.SEEK_CUR), os.SEEK_SET)
-                os.dup2(own, file, inheritable=False)
-                os.close(own)
 
 
 def _die_with(parent: int) -> None:

@@ -57,11 +57,18 @@ class Link:
     """
 
     def __init__(
-        self, channel: Channel, scheduler: Scheduler, number: int, pinner: Pinner | None
+        self,
+        channel: Channel,
+        scheduler: Scheduler,
+        number: int,
+        pinner: Pinner | None,
+        logged: dict[str, object],
     ) -> None:
+        """`logged` has what the pool's helpers have said, so that each warning shows only once."""
         self.ready: concurrent.futures.Future[bool] = concurrent.futures.Future()
         self.pid: int | None = None
         self._channel = channel
+        self._logged = logged
         self._scheduler = scheduler
         self._mapper = SharedMapper(pinner)
         self._pending: dict[int, PendingResults] = {}
@@ -127,7 +134,7 @@ class Link:
                 error = message.opened()
                 reason = f"Helper processes cannot load the work ({error!r}). Pass processes=0."
                 raise Error(reason) from error
-            case messages.Logged(level, text):
+            case messages.Logged(level, text) if self._logged.setdefault(text, message) is message:
                 _log.log(level, "%s", text)
             case messages.Result(loop, value) if pending := self._pending.get(loop):
                 pending.resolve(value)

@@ -2,9 +2,9 @@
 
 import io
 import itertools
-import math
 import pickle
 import traceback
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from mmload.errors import Error
@@ -82,11 +82,13 @@ class PickledError(NamedTuple):
     stack: str
 
     @classmethod
-    def of(cls, error: BaseException) -> "PickledError":
+    def of(
+        cls, error: BaseException, dumps: Callable[[Any], bytes] | None = None
+    ) -> "PickledError":
         chain: list[bytes] = []
         link: BaseException | None = error
         while link is not None and len(chain) < 8:
-            chain.append(_pickled(link))
+            chain.append(_pickled(link, dumps or returnable))
             link = link.__cause__
         return cls(chain, "".join(traceback.format_tb(error.__traceback__)))
 
@@ -99,10 +101,10 @@ class PickledError(NamedTuple):
         return chain[0]
 
 
-def _pickled(error: BaseException) -> bytes:
+def _pickled(error: BaseException, dumps: Callable[[Any], bytes]) -> bytes:
     for candidate in (error, _RebuiltError(error)):
         try:
-            pickled = returnable(candidate)
+            pickled = dumps(candidate)
             if pickle.loads(pickled).args == error.args or candidate is not error:
                 return pickled
         except Exception:  # Its class has a constructor of its own, or it holds a lock, say.
@@ -127,28 +129,16 @@ def _new(kind: type[BaseException], args: tuple[Any, ...]) -> BaseException:
     return error
 
 
-class _BoundedBuffer(io.BytesIO):
-    """A file in memory that raises `ValueError` rather than grow past `most` bytes."""
-
-    def __init__(self, most: float) -> None:
-        self._most = most
-
-    def write(self, data: Any) -> int:
-        if self.tell() + memoryview(data).nbytes > self._most:
-            raise ValueError(f"it has over {self._most:,} bytes")
-        return super().write(data)
-
-
 def returnable(value: Any) -> bytes:
     """Pickle a value for the parent."""
     ToParent(file := io.BytesIO()).dump(value)
     return file.getvalue()
 
 
-def sendable(value: Any, *, most: float = math.inf, pickler: Any = ToHelper) -> bytes:
+def sendable(value: Any, *, pickler: Any = ToHelper) -> bytes:
     """Pickle a value for the helpers, lambdas and the main script's classes included."""
     try:
-        pickler(file := io.BytesIO() if most == math.inf else _BoundedBuffer(most)).dump(value)
+        pickler(file := io.BytesIO()).dump(value)
         return file.getvalue()
     except Exception as error:
         raise Error(

@@ -39,8 +39,9 @@ class ProcessPool:
         self._process: subprocess.Popen[bytes] | None = None
         pairs = [socket.socketpair() for _ in range(count)]
         self._their_ends = [theirs for _, theirs in pairs]
+        logged: dict[str, object] = {}
         self._helpers = [
-            Link(Channel(ours), scheduler, n, pinner) for n, (ours, _) in enumerate(pairs)
+            Link(Channel(ours), scheduler, n, pinner, logged) for n, (ours, _) in enumerate(pairs)
         ]
         self._helpers[0].post(pickle.dumps((sys.path, sys.argv, preloaded)))
         # The kernel kills a helper when the thread that started it ends. So start the helpers on

@@ -1,122 +1,51 @@
-"""`mmload.DataLoader` behaves as torch's does."""
+"""What `mmload.DataLoader` promises beyond torch's."""
 
+import copy
 import gc
+import itertools
+import multiprocessing
 import os
+import queue
+import resource
 import threading
-import time
 
+import psutil
 import pytest
 import torch
 from torch.utils import data
 from torch.utils.data import get_worker_info
 
 import mmload
+from tests.drop_in.datasets import NUMBERS, Generated, Lambda, Seeking, draws, own_share, seeded
 
-NUMBERS = data.TensorDataset(torch.arange(23))
-
-
-class Lambda(data.Dataset):
-    def __init__(self, function, length=12):
-        self.function, self.length = function, length
-
-    def __len__(self):
-        return self.length
-
-    def __getitem__(self, index):
-        return self.function(index)
+pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
+everywhere = pytest.mark.parametrize("processes", ["auto", 0])
+PIDS = Lambda(lambda index: os.getpid(), 4)
 
 
-class Sharded(data.IterableDataset):
-    def __iter__(self):
-        info = get_worker_info()
-        return iter(range(info.id, 23, info.num_workers) if info else range(23))
-
-
-class Seeking(data.Dataset):
-    """Reads bytes through one handle, which it opens at once or at first use."""
-
-    def __init__(self, path, lazily):
-        self.path, self.file = path, None if lazily else path.open("rb")
-
-    def __len__(self):
-        return 40
-
-    def __getitem__(self, index):
-        self.file = self.file or self.path.open("rb")
-        self.file.seek(index)
-        time.sleep(0.001)
-        return self.file.read(1)[0]
-
-
-def seeded():
-    return torch.Generator().manual_seed(3)
-
-
-@pytest.mark.parametrize("workers", [0, 3])
-@pytest.mark.parametrize(
-    "options",
-    [
-        lambda: {"batch_size": 4},
-        lambda: {"batch_size": None},
-        lambda: {"batch_size": 4, "shuffle": True, "drop_last": True},
-        lambda: {"batch_size": 4, "shuffle": True, "generator": seeded()},
-        lambda: {"batch_size": 5, "sampler": data.WeightedRandomSampler([1] * 23, 12)},
-        lambda: {"batch_size": 5, "sampler": data.DistributedSampler(NUMBERS, 2, 1)},
-        lambda: {"batch_sampler": [[3, 1], [2]]},
-        lambda: {"batch_size": 4, "collate_fn": len},
-    ],
-)
-def test_two_epochs_are_torchs(options, workers):
-    def two_epochs(loader):
-        torch.manual_seed(0)
-        return len(loader), [*loader, *loader], torch.rand(1)
-
-    ours = mmload.DataLoader(NUMBERS, num_workers=workers, **options())
-    torch.testing.assert_close(two_epochs(ours), two_epochs(data.DataLoader(NUMBERS, **options())))
-
-
-@pytest.mark.parametrize("workers", ["auto", 0, 1, 3])
-def test_an_iterable_data_set_gives_each_sample_once(workers):
-    batches = mmload.DataLoader(Sharded(), batch_size=4, num_workers=workers)
-    assert sorted(torch.cat(list(batches)).tolist()) == list(range(23))
-    assert get_worker_info() is None
-
-
-def test_each_worker_drops_its_own_last_batch():
-    batches = mmload.DataLoader(Sharded(), batch_size=4, num_workers=3, drop_last=True)
-    assert [batch[0].item() for batch in batches] == [0, 1, 2, 12, 13]
-
-
-@pytest.mark.parametrize("lazily", [False, True])
-def test_reads_through_one_handle_are_not_mixed_up(tmp_path, lazily):
+@pytest.fixture
+def file(tmp_path):
     (path := tmp_path / "bytes").write_bytes(bytes(range(40)))
-    dataset = data.Subset(Seeking(path, lazily), range(40))
-    assert list(mmload.DataLoader(dataset, batch_size=None, num_workers=3)) == list(range(40))
-
-
-@pytest.mark.parametrize(("persistent", "calls"), [(False, 2), (True, 1)])
-def test_worker_init_fn_sets_up_each_workers_own_data_set(persistent, calls):
-    seen = []
-
-    def init(worker):
-        seen.append(worker)
-        get_worker_info().dataset.function = lambda index: worker
-
-    loader = mmload.DataLoader(
-        Lambda(None, 4), num_workers=2, worker_init_fn=init, persistent_workers=persistent
-    )
-    assert torch.cat([*loader, *loader]).tolist() == [0, 1] * 4
-    assert sorted(seen) == sorted([0, 1] * calls)
+    return path
 
 
 def test_torchs_random_numbers_follow_the_generator_whatever_the_workers():
-    def draws(workers):
-        noise = Lambda(lambda index: torch.rand(()))
-        loader = mmload.DataLoader(noise, 2, num_workers=workers, generator=seeded())
+    def drawn(**options):
+        noise = Lambda(lambda index: torch.rand(()) + torch.dropout(torch.ones(9), 0.5, True).sum())
+        loader = mmload.DataLoader(noise, 2, generator=seeded(), worker_init_fn=str, **options)
         return torch.cat([*loader, *loader]).tolist()
 
-    assert draws(0) == draws(1) == draws(3)
-    assert len(set(draws(3))) == 24
+    expected = drawn(num_workers=0)
+    assert drawn(num_workers=1) == drawn(num_workers=3) == expected
+    assert drawn(num_workers=2, processes=0) == expected
+    assert len(set(expected)) == 24
+
+
+@everywhere
+def test_persistent_workers_draw_new_numbers_in_each_epoch(processes):
+    noise = Lambda(lambda index: torch.rand((), dtype=torch.float64))
+    loader = mmload.DataLoader(noise, 4, persistent_workers=True, processes=processes)
+    assert len(set(torch.cat([*loader, *loader, *loader]).tolist())) == 36
 
 
 def test_getitems_is_used():
@@ -125,74 +54,197 @@ def test_getitems_is_used():
     assert torch.cat(list(mmload.DataLoader(dataset, 2))).tolist() == [0, -1, -2, -3]
 
 
-def test_an_exception_arrives_as_itself_with_the_index():
-    with pytest.raises(ZeroDivisionError) as caught:
-        list(mmload.DataLoader(Lambda(lambda index: 1 / (index - 5))))
+@everywhere
+def test_an_exception_arrives_as_itself_with_the_index(processes):
+    class Broken(Exception):
+        def __init__(self, code, *, detail):
+            super().__init__(f"code {code}")
+            self.detail = detail
+
+    def load(index):
+        raise Broken(3, detail=index)
+
+    with pytest.raises(Broken) as caught:
+        list(mmload.DataLoader(Lambda(load), sampler=[5], processes=processes))
+    assert (caught.value.args, caught.value.detail) == (("code 3",), 5)
     assert caught.value.__notes__ == ["While loading sample 5."]
+    assert "raise Broken(3" in str(caught.getrepr(style="native"))
 
 
-def test_timeout():
-    free = threading.Event()
+@everywhere
+def test_a_worker_that_could_not_be_set_up_gives_no_batch(processes):
+    batches = iter(mmload.DataLoader(NUMBERS, worker_init_fn=[].pop, processes=processes))
+    with pytest.raises(IndexError):
+        next(batches)
+    for _ in range(3):
+        with pytest.raises((IndexError, mmload.Error)):
+            next(batches)
+
+
+@everywhere
+def test_a_loop_may_go_on_after_a_timeout(processes):
+    free = multiprocessing.get_context("fork").Event()
+    dataset = Lambda(lambda index: free.wait(), 1)
+    batches = iter(mmload.DataLoader(dataset, None, timeout=0.1, processes=processes))
     with pytest.raises(RuntimeError, match="timed out"):
-        list(mmload.DataLoader(Lambda(lambda index: free.wait()), timeout=0.1))
+        next(batches)
     free.set()
+    while True:
+        try:
+            assert list(batches) == [True]
+            break
+        except RuntimeError:  # The machine is busy.
+            continue
 
 
-def test_in_order_false_does_not_wait_for_a_slow_batch():
-    free = threading.Event()
+@everywhere
+def test_in_order_false_does_not_wait_for_a_slow_batch(processes):
+    free = multiprocessing.get_context("fork").Event()
     dataset = Lambda(lambda index: index or (free.wait() and 0), 2)
-    batches = iter(mmload.DataLoader(dataset, None, num_workers=2, in_order=False))
-    assert next(batches) == 1
+    loader = mmload.DataLoader(dataset, None, num_workers=2, in_order=False, processes=processes)
+    assert next(batches := iter(loader)) == 1
     free.set()
     assert list(batches) == [0]
 
 
+def test_a_break_leaves_no_process():
+    pid = next(iter(mmload.DataLoader(PIDS, None)))
+    assert not psutil.pid_exists(pid)
+
+
 def test_a_break_leaves_no_thread():
     before = threading.active_count()
-    next(iter(mmload.DataLoader(NUMBERS, num_workers=2)))
+    next(iter(mmload.DataLoader(NUMBERS, num_workers=2, processes=0)))
     assert threading.active_count() <= before
 
 
-def test_helpers_give_the_same_batches():
-    class Noisy(data.Dataset):
-        def __len__(self):
-            return 8
+def test_persistent_workers_stay_until_the_loader_is_closed():
+    with mmload.DataLoader(PIDS, None, num_workers=1, persistent_workers=True) as loader:
+        (pid,) = {*loader, next(iter(loader)), next(unfinished := iter(loader))}
+    assert not psutil.pid_exists(pid)
+    with pytest.raises(mmload.Error, match="closed"):
+        next(unfinished)
+    assert len(list(loader)) == len(list(copy.deepcopy(loader))) == 4
 
-        def __getitem__(self, index):
-            return torch.rand(3, 80, 80), get_worker_info().id, os.getpid()
+
+@everywhere
+@pytest.mark.parametrize("device", [None, "meta"])
+@pytest.mark.parametrize("dataset", [Generated(own_share), range(23)], ids=["iterable", "map"])
+def test_loops_over_persistent_workers_keep_their_own_places(dataset, device, processes):
+    options = {"persistent_workers": True, "processes": processes, "device": device}
+    loader = mmload.DataLoader(dataset, None, **options)
+    assert list(zip(loader, loader, strict=True)) == [(n, n) for n in range(23)]
+
+
+def test_batches_that_are_kept_do_not_use_up_the_open_files():
+    dataset = Lambda(lambda index: (torch.full([40_000], index), index), 100)
+    before = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (psutil.Process().num_fds() + 80, before[1]))
+    try:
+        batches = list(mmload.DataLoader(dataset, num_workers=1))
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, before)
+    assert [(large[0, -1], small[0]) for large, small in batches] == [(n, n) for n in range(100)]
+
+
+def needs_cuda(index, parent=os.getpid()):  # noqa: B008
+    if index > 6 and os.getpid() != parent:
+        raise RuntimeError("Cannot re-initialize CUDA in forked subprocess.")
+    return index
+
+
+@pytest.mark.parametrize(
+    ("load", "options", "reason"),
+    [
+        (needs_cuda, {}, "CUDA"),
+        (needs_cuda, {"device": "meta", "persistent_workers": True}, "CUDA"),
+        (lambda index: torch.ones((), requires_grad=True) * index, {}, "non-leaf"),
+        (lambda index: index, {"multiprocessing_context": "spawn"}, "pickle"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Got pickle error", "ignore:Converting a tensor")
+def test_what_processes_cannot_run_goes_on_on_threads(load, options, reason, caplog):
+    loader = mmload.DataLoader(Lambda(load), None, num_workers=2, **options)
+    assert [int(each) for each in (*loader, *loader)] == [*range(12)] * 2
+    (warning,) = caplog.messages
+    assert reason in warning and "processes=0" in warning
+
+
+def test_an_iterable_data_set_is_not_begun_again_in_the_middle():
+    with pytest.raises(mmload.Error, match="processes=0"):
+        list(mmload.DataLoader(Generated(lambda: map(needs_cuda, range(12)))))
+
+
+@pytest.mark.gpu
+def test_cuda_in_a_data_set(caplog):
+    dataset = Lambda(lambda index: torch.tensor(index, device="cuda"))
+    assert torch.cat(list(mmload.DataLoader(dataset))).tolist() == list(range(12))
+    assert "threads" in caplog.text
+
+
+def test_by_default_an_iterator_goes_on_from_epoch_to_epoch():
+    dataset = Generated(lambda: itertools.islice(dataset.numbers, 3))
+    dataset.numbers = itertools.count()
+    loader = mmload.DataLoader(dataset, None)
+    assert [*loader, *loader] == list(range(6))
+
+
+def test_by_default_a_queue_can_be_fed_by_the_training_process():
+    dataset = Generated(lambda: iter(dataset.inbox.get, None))
+    dataset.inbox = queue.Queue()
+    batches = iter(mmload.DataLoader(dataset, None))
+    for item in (1, 2, None):
+        dataset.inbox.put(item)
+    assert list(batches) == [1, 2]
+
+
+@everywhere
+@pytest.mark.parametrize("lazily", [False, True])
+def test_reads_through_one_handle_are_not_mixed_up(file, lazily, processes):
+    dataset = data.Subset(Seeking(file, lazily), range(40))
+    loader = mmload.DataLoader(dataset, None, num_workers=3, processes=processes)
+    assert list(loader) == list(range(40))
+
+
+def test_loops_take_turns_at_a_handle_that_cannot_be_opened_again(file):
+    loader = mmload.DataLoader(Seeking(file, lazily=False, mode="r+b"), None)
+    assert list(zip(loader, loader, strict=True)) == [(n, n) for n in range(40)]
+
+
+def test_helpers_stay_and_give_the_same_batches():
+    dataset = Lambda(lambda index: (torch.rand(3, 80, 80), *draws(index), os.getpid()), 8)
 
     def load(**options):
-        with mmload.DataLoader(Noisy(), 2, True, generator=seeded(), **options) as loader:
+        with mmload.DataLoader(dataset, 2, True, generator=seeded(), **options) as loader:
             *rest, pids = map(torch.cat, zip(*loader, *loader, strict=True))
             return rest, set(pids.tolist())
 
-    (got, pids), (expected, _) = load(processes=2), load(num_workers=2, processes=0)
+    (got, pids), (expected, _) = load(processes=2), load(num_workers=2)
     torch.testing.assert_close(got, expected, rtol=0, atol=0)
     assert len(pids - {os.getpid()}) == 2
 
 
-def test_helpers_keep_their_own_place_in_a_file_and_start_again_after_a_death(tmp_path):
-    class Reopening(data.Dataset):
-        def __init__(self, path):
-            self.path, self.file = path, path.open("rb", buffering=0)
-
+def test_helpers_go_on_after_an_exception_and_start_again_after_a_death(file):
+    class Reopening(Seeking):
         def __reduce__(self):
-            return type(self), (self.path,)
+            return type(self), (self.path, False)
 
         def __getitem__(self, index):
-            if index < 0:
-                os._exit(1)
-            self.file.seek(index)
-            time.sleep(0.002)
-            return self.file.read(1)[0]
+            assert get_worker_info().num_workers == 2
+            return os._exit(1) if index < 0 else super().__getitem__(index)
 
-    (path := tmp_path / "bytes").write_bytes(bytes(range(40)))
     indices = [-1]
-    with mmload.DataLoader(Reopening(path), None, sampler=indices, processes=2) as loader:
+    with mmload.DataLoader(Reopening(file, False), None, sampler=indices, processes=2) as loader:
         with pytest.raises(mmload.Error, match="died"):
             list(loader)
-        indices[:] = range(40)
-        assert list(loader) == indices
+        indices[:] = [99, *range(40)]
+        with pytest.raises(IndexError):
+            next(batches := iter(loader))
+        assert list(batches) == indices[1:]
+
+
+def on_threads(dataset):
+    return list(mmload.DataLoader(dataset, None, num_workers=3, processes=0))
 
 
 def test_a_wrapper_that_forwards_attributes_can_be_copied():
@@ -200,46 +252,55 @@ def test_a_wrapper_that_forwards_attributes_can_be_copied():
         def __getattr__(self, name):
             return getattr(self.function, name)
 
-    assert list(mmload.DataLoader(Wrapper(int, 3), None, num_workers=2)) == [0, 1, 2]
+    assert on_threads(Wrapper(int, 3)) == [0, 1, 2]
 
 
-def test_a_workers_copy_does_not_clean_up_for_the_original():
+def test_a_threads_copy_does_not_clean_up_for_the_original():
     ended = []
 
     class Tidy(Lambda):
         def __del__(self):
             ended.append(True)
 
-    list(mmload.DataLoader(dataset := Tidy(int), num_workers=2))
+    on_threads(dataset := Tidy(int))
     gc.collect()
     assert (ended, dataset[1]) == ([], 1)
 
 
-def test_a_stored_method_reads_through_its_workers_own_handle(tmp_path):
-    (path := tmp_path / "bytes").write_bytes(bytes(range(40)))
-    dataset = Lambda(Seeking(path, lazily=True).__getitem__, 40)
-    assert list(mmload.DataLoader(dataset, None, num_workers=3)) == list(range(40))
-
-
-def test_loops_over_persistent_workers_keep_their_own_places():
-    loader = mmload.DataLoader(Sharded(), None, persistent_workers=True)
-    assert list(zip(loader, loader, strict=True)) == [(n, n) for n in range(23)]
-
-
-def test_loops_take_turns_at_one_handle(tmp_path):
-    (path := tmp_path / "bytes").write_bytes(bytes(range(40)))
-    loader = mmload.DataLoader(Seeking(path, lazily=False), None, num_workers=2)
-    assert list(zip(loader, loader, strict=True)) == [(n, n) for n in range(40)]
+def test_a_stored_method_reads_through_its_threads_own_handle(file):
+    assert on_threads(Lambda(Seeking(file, lazily=True).__getitem__, 40)) == list(range(40))
 
 
 def test_a_data_set_needs_no_length_beside_a_sampler():
     assert list(mmload.DataLoader(Lambda(int, None), None, sampler=[2, 1])) == [2, 1]
 
 
-def test_device():
-    assert next(iter(mmload.DataLoader(NUMBERS, device="meta")))[0].is_meta
+@pytest.mark.parametrize("options", [{}, {"processes": 0}, {"num_workers": 0}])
+def test_device(options):
+    assert next(iter(mmload.DataLoader(NUMBERS, device="meta", **options)))[0].is_meta
 
 
 @pytest.mark.gpu
-def test_pin_memory():
-    assert next(iter(mmload.DataLoader(NUMBERS, pin_memory=True)))[0].is_pinned()
+@everywhere
+def test_pin_memory(processes):
+    loader = mmload.DataLoader(NUMBERS, pin_memory=True, processes=processes)
+    assert next(iter(loader))[0].is_pinned()
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_lightning_rebuilds_it_with_its_options(workers):
+    lightning = pytest.importorskip("lightning.pytorch.utilities.data")
+    dataset = Lambda(lambda index: (torch.ones(1), os.getpid()))
+    loader = mmload.DataLoader(dataset, None, num_workers=workers, processes=0, device="meta")
+    ((ones, pid),) = lightning._update_dataloader(loader, sampler=[0])
+    assert (ones.is_meta, pid) == (True, os.getpid())
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_accelerate_is_known_to_drop_its_options(workers, caplog):
+    accelerate = pytest.importorskip("accelerate.data_loader")
+    options = {"num_workers": workers, "persistent_workers": True, "device": "meta"}
+    prepared = accelerate.prepare_data_loader(mmload.DataLoader(NUMBERS, 23, **options))
+    assert [batch.tolist() for (batch,) in prepared] == [list(range(23))]
+    (warning,) = (each.getMessage() for each in caplog.records if each.name == "mmload")
+    assert "device='meta'" in warning

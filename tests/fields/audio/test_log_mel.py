@@ -42,3 +42,11 @@ def test_a_transform_gets_the_spectrogram():
 def test_it_has_one_channel():
     with pytest.raises(ValueError, match="channels=2"):
         mmload.LogMel(channels=2)
+
+
+def test_the_loops_autocast_changes_nothing(threads):
+    rows, fields = [{"mel": written(noise())}], {"mel": mmload.LogMel()}
+    with torch.autocast("cpu"):
+        found = load_all(rows, fields, threads=threads)["mel"]
+        assert torch.is_autocast_enabled("cpu")
+    assert torch.equal(found, load_all(rows, fields)["mel"])
