@@ -17,7 +17,7 @@ _Plan: TypeAlias = tuple[_Box, _Size, _Box, bool]
 _Style: TypeAlias = tuple[str, bytes, Sequence[float], Sequence[float]]
 
 class Progress:
-    """What other threads may ask and do while `decode_jpegs` runs."""
+    """What other threads may ask and do while a call for a chunk runs."""
 
     @property
     def file(self) -> int:
@@ -34,6 +34,17 @@ def reduction(geometry: _Geometry, height: int, width: int) -> int:
 
 def render(pixels: _Pixels, plan: _Plan, style: _Style, out: npt.NDArray[Any]) -> None:
     """Write the viewport of `(H, W, C)` pixels into a contiguous `uint8` or `float32` array."""
+
+def crop_pictures(
+    pictures: Sequence[_Pixels],
+    seeds: Sequence[int],
+    geometry: _Geometry,
+    style: _Style,
+    progress: Progress,
+    out: npt.NDArray[Any],
+    rows: Sequence[int],
+) -> None:
+    """Draw each picture's plan and render it into its row of `out`, in one call without the GIL."""
 
 def decode_jpegs(
     files: Sequence[bytes | tuple[Any, ...]],

@@ -126,6 +126,12 @@ CropPlan to_plan(const PyPlan& numbers, Size picture) {
           flip};
 }
 
+std::pair<PixelView, Size> to_picture(const PyPixels& pixels, const Style& style) {
+  check(pixels.shape(2) == style.fill.size(), "fill must be one pixel.");
+  return {{pixels.data(), pixels.stride(0), pixels.stride(1), pixels.stride(2)},
+          to_size({pixels.shape_ptr()[0], pixels.shape_ptr()[1]})};
+}
+
 // Returns one of the pictures in an array whose last three axes are height, width and channels.
 Output to_output(const PyOutput& array, Index row, Size size, const Style& style) {
   const std::size_t axes = array.ndim();
@@ -209,12 +215,33 @@ int py_reduction(const PyGeometry& geometry, Index height, Index width) {
 void py_render(const PyPixels& pixels, const PyPlan& numbers, const PyStyle& options,
                const PyOutput& out) {
   const Style style = to_style(options);
-  check(pixels.shape(2) == style.fill.size(), "fill must be one pixel.");
-  const CropPlan plan = to_plan(numbers, to_size({pixels.shape_ptr()[0], pixels.shape_ptr()[1]}));
+  const auto [view, size] = to_picture(pixels, style);
+  const CropPlan plan = to_plan(numbers, size);
   const Output output = to_output(out, 0, plan.viewport.size(), style);
-  const PixelView view = {pixels.data(), pixels.stride(0), pixels.stride(1), pixels.stride(2)};
   const WithoutGil released;
   render_pixels(view, plan, style, output);
+}
+
+void py_crop_pictures(const std::vector<PyPixels>& pictures,
+                      const std::vector<std::uint64_t>& seeds, const PyGeometry& crop_options,
+                      const PyStyle& style_options, const Progress& progress, const PyOutput& out,
+                      const std::vector<Index>& rows) {
+  const Geometry geometry = to_geometry(crop_options);
+  const Style style = to_style(style_options);
+  check(seeds.size() == pictures.size() && rows.size() == pictures.size(),
+        "Each picture needs a seed and a row.");
+  std::vector<std::tuple<PixelView, CropPlan, Output>> crops;
+  for (std::size_t index = 0; index < pictures.size(); ++index) {
+    const auto [view, size] = to_picture(pictures[index], style);
+    const CropPlan plan = plan_crop(geometry, size, seeds[index]);
+    crops.emplace_back(view, plan, to_output(out, rows[index], plan.viewport.size(), style));
+  }
+  const WithoutGil released;
+  for (const auto& [view, plan, output] : crops) {
+    if (!progress.is_cancelled) {
+      render_pixels(view, plan, style, output);
+    }
+  }
 }
 
 nb::list py_read_files(const std::vector<nb::object>& places, Index most) {
@@ -295,6 +322,8 @@ NB_MODULE(_core, module) {
   module.def("plan_crop", py_plan_crop, "geometry"_a, "height"_a, "width"_a, "seed"_a);
   module.def("reduction", py_reduction, "geometry"_a, "height"_a, "width"_a);
   module.def("render", py_render, "pixels"_a.noconvert(), "plan"_a, "style"_a, "out"_a.noconvert());
+  module.def("crop_pictures", py_crop_pictures, "pictures"_a.noconvert(), "seeds"_a, "geometry"_a,
+             "style"_a, "progress"_a, "out"_a.noconvert(), "rows"_a);
   module.def("decode_jpegs", py_decode_jpegs, "files"_a, "seeds"_a, "geometry"_a, "style"_a,
              "exif"_a, "limits"_a, "progress"_a, "out"_a.noconvert() = nb::none(),
              "rows"_a = nb::tuple());

@@ -54,6 +54,14 @@ def test_it_works_after_a_fork(core, rng):
     assert os.waitpid(child, 0)[1] == 0
 
 
+def test_cropping_decoded_pictures_equals_decoding_the_crops(core, rng):
+    files = [jpegs.any_photo(rng, 60, 50) for _ in range(6)]
+    pictures = [pixels for _, _, pixels in decode(files, Geometry(flip=0))]
+    out = np.zeros((6, 32, 32, 3), np.uint8)
+    core.crop_pictures(pictures, range(6), CROP, style(), core.Progress(), out, range(5, -1, -1))
+    np.testing.assert_array_equal(out[::-1], pixels_of(files))
+
+
 def test_a_cancelled_call_tries_no_file(core, rng):
     (progress := core.Progress()).cancel()
     files = [jpegs.any_photo(rng, 9, 9)]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mmload import native
+from mmload.fields.context import Decoded
 from mmload.fields.image import colour
 from mmload.fields.reader import Chunk, PartsByRow, Reader, locations_in
 from mmload.fields.selection import Part
@@ -79,16 +80,21 @@ class JpegReader(Reader):
     def load(
         self, chunk: Chunk, parts: PartsByRow, values: list[Any], stack: NDArray | None
     ) -> None:
+        files = chunk.files(parts)
+        cached = {row: file.value for row, (_, file) in files.items() if type(file) is Decoded}
+        if cached and stack is not None and self._field._normalizer.is_native:
+            self._crop(chunk, cached, stack)
+            for row in cached:
+                values[row] = stack
+            parts = {row: own for row, own in parts.items() if row not in cached}
         jpegs = {
             row: (part, file)
-            for row, (part, file) in chunk.files(parts).items()
+            for row, (part, file) in files.items()
             if type(file) is Location
             or (type(file) is bytes and file[:3] == _MAGIC and self._may_decode(part.extension))
         }
         others = {row: own for row, own in parts.items() if row not in jpegs}
-        while (
-            jpegs
-        ):  # A call stops early to bound its memory. So large photos go on a few at a time.
+        while jpegs:  # A call stops early to bound its memory, so large photos take several.
             chunk.check_open()
             rest: PartsByRow = {}
             for row, pixels in self._decode(chunk, jpegs, stack).items():
@@ -101,6 +107,21 @@ class JpegReader(Reader):
                 chunk.fetched |= chunk.storage.fetch_local(unread)
             super().load(chunk, rest, values, stack)
         super().load(chunk, others, values, stack)
+
+    def _crop(self, chunk: Chunk, pictures: dict[int, NDArray], stack: NDArray) -> None:
+        """Finish the pictures that the memory cache held, which are cropped unless at random."""
+        field, geometry, progress = self._field, self._field._geometry, native.core.Progress()
+        with chunk.storage.scheduler.on_close(progress.cancel):
+            native.core.crop_pictures(
+                list(pictures.values()),
+                list(self._seeds(chunk, pictures).values()),
+                geometry if geometry.crops_at_random else geometry._replace(resize=None),
+                field._resizer.style(stack.shape[1], field._normalizer),
+                progress,
+                stack.transpose(0, 2, 3, 1),
+                list(pictures),
+            )
+        chunk.check_open()
 
     def _decode(
         self, chunk: Chunk, jpegs: _Jpegs, stack: NDArray | None
