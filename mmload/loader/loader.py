@@ -66,7 +66,8 @@ class Loader:
         batch_transform: `fn(batch, rng)` returns the batch.
         on_error: What a `SampleError` does. `"skip"` shortens the batch, and `"replace"` fills the
             row with another sample. Both log it, and count it in `stats().skipped`.
-        max_error_rate: The share of a loop's samples that may fail, judged from 100 samples on.
+        max_error_rate: The share of samples that may be bad. The loader raises once a loop has so
+            many failures that they would have a chance under one in a million at this rate.
         run_size, window_size: Remote shards are read in runs of neighbouring samples. The runs are
             shuffled, and then the samples within a window, which is held in memory.
         stall_warning: The seconds after which a sample that holds the loop up is logged with the

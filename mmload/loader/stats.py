@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import logging
+import math
 from typing import Any
 
 from mmload.batch.job import Result
@@ -14,6 +15,7 @@ from mmload.pipeline.stats import Stats
 _log = logging.getLogger("mmload")
 
 _JUDGED_FROM = 100
+_BEYOND_CHANCE = 1e-6
 
 _STAGES = ("order", "locate", "fetch", "read", "decode", "collate", "solo", "device")
 _NO_THREADS = 'threads=0 works between your steps, and measures nothing. Pass threads="auto".'
@@ -85,7 +87,7 @@ class Counters:
 
 
 class ErrorBudget:
-    """Logs the failures of one loop, and raises once they are past the rate allowed."""
+    """Logs the failures of one loop, and raises once bad luck cannot explain their number."""
 
     def __init__(self, max_error_rate: float) -> None:
         self._rate = max_error_rate
@@ -98,12 +100,29 @@ class ErrorBudget:
         for error in result.failures:
             _log.warning("Left out: %s", error)
             self._last = error
-        if self._samples >= _JUDGED_FROM and self._failures / self._samples > self._rate:
+        if self._samples >= _JUDGED_FROM and _is_beyond(self._rate, self._failures, self._samples):
             raise giving_up(
                 self._last,
                 f"With it, {self._failures:,} of {self._samples:,} samples have failed, which is "
                 f"past max_error_rate={self._rate}. Mend the data, or raise that option.",
             )
+
+
+def _is_beyond(rate: float, failures: int, samples: int) -> bool:
+    """Tell whether so many failures, or more, are all but impossible at this rate."""
+    if failures <= rate * samples or not rate:
+        return failures > rate * samples
+    ways = (
+        math.lgamma(samples + 1) - math.lgamma(failures + 1) - math.lgamma(samples - failures + 1)
+    )
+    term = math.exp(ways + failures * math.log(rate) + (samples - failures) * math.log1p(-rate))
+    chance = 0.0
+    for count in range(failures, samples + 1):  # The binomial distribution's tail.
+        chance += term
+        term *= (samples - count) / (count + 1) * rate / (1 - rate)
+        if chance >= _BEYOND_CHANCE or term <= chance * 1e-6:
+            break
+    return chance < _BEYOND_CHANCE
 
 
 def report(stages: Stages, counters: Counters, skipped_shards: int) -> LoaderStats:

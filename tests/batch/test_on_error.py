@@ -88,14 +88,22 @@ def test_one_good_sample_is_enough_where_any_rate_is_allowed(numbers, on_error):
 
 
 @forgiving
-def test_errors_past_the_rate_raise(numbers, on_error):
-    loader = numbers(100, bad=range(11), fields=MARKED, batch_size=20, on_error=on_error)
-    with pytest.raises(mmload.SampleError, match=r"11 of 100 .* max_error_rate=0\.1"):
+def test_errors_far_past_the_rate_raise(numbers, on_error):
+    loader = numbers(100, bad=range(28), fields=MARKED, batch_size=20, on_error=on_error)
+    with pytest.raises(mmload.SampleError, match=r"28 of 100 .* max_error_rate=0\.1"):
         list(loader)
 
 
-@pytest.mark.parametrize(("count", "bad"), [(100, 10), (99, 30)])
-def test_errors_at_the_rate_or_before_100_samples_pass(numbers, count, bad):
+@pytest.mark.parametrize(("count", "bad", "rate"), [(1000, 149, 0.1), (100, 1, 0), (100, 74, 0.5)])
+def test_the_fewest_errors_that_chance_cannot_explain_raise(numbers, count, bad, rate):
+    options = {"batch_size": count, "on_error": "skip", "max_error_rate": rate}
+    assert len(list(numbers(count, bad=range(bad - 1), **options))) == 1
+    with pytest.raises(mmload.SampleError, match="max_error_rate"):
+        list(numbers(count, bad=range(bad), **options))
+
+
+@pytest.mark.parametrize(("count", "bad"), [(100, 27), (99, 30)])
+def test_errors_by_bad_luck_or_before_100_samples_pass(numbers, count, bad):
     loader = numbers(count, bad=range(bad), batch_size=50, on_error="skip")
     assert sum(len(batch["n"]) for batch in loader) == count - bad
 

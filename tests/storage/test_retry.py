@@ -173,7 +173,7 @@ def test_a_dead_host_gets_few_tries():
         epoch(rows_of([f"{url}/a.bin"]))
 
 
-@pytest.mark.parametrize(("rate", "delivered"), [(0.1, None), (0.2, 173)])
+@pytest.mark.parametrize(("rate", "delivered"), [(0.02, None), (0.2, 173)])
 def test_many_dead_links_need_a_higher_error_rate(http_server, tmp_path, rate, delivered):
     server = http_server(write_files(tmp_path, {"a.bin": b"x"}))
     with closed_port() as dead:
