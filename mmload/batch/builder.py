@@ -106,10 +106,13 @@ class BatchBuilder:
     def decode(self, batch: PartialBatch, chunk: Chunk) -> Chunk:
         """Load a chunk's rows, and deal with those that fail as `on_error` says."""
         self.load(batch, chunk)
-        if chunk.errors and self._spec.on_error == "raise":
-            raise _take_first(chunk.errors, batch.job.errors)
         if batch.kept:
             self._keep(batch, batch.kept, chunk)
+        for row in sorted(chunk.errors) if batch.job.may_be_stale else ():
+            if (again := batch.stand_ins(row)) and self._load_into(batch, row, again):
+                del chunk.errors[row]
+        if chunk.errors and self._spec.on_error == "raise":
+            raise _take_first(chunk.errors, batch.job.errors)
         for row, error in sorted(chunk.errors.items()):
             batch.errors[row] = error
             if batch.job.valid[row]:
@@ -218,8 +221,11 @@ class BatchBuilder:
         batch.samples[row] = sample
 
     def _keep(self, batch: PartialBatch, kept: Kept, chunk: Chunk) -> None:
-        """Keep each part for the memory cache: decoded if there is room, or else as its file."""
-        parts = [p for by_row in chunk.parts.values() for own in by_row.values() for p in own or ()]
+        """Keep good rows' parts for the memory cache: decoded if there is room, or as files."""
+        good = [row for row in chunk.rows if row not in chunk.errors]
+        parts = [
+            p for by_row in chunk.parts.values() for row in good for p in by_row.get(row) or ()
+        ]
         with batch.lock:
             for part in parts:
                 slot, at = part.keep_as, part.content
@@ -234,16 +240,21 @@ class BatchBuilder:
         """Fill a failed row with another sample. Those that fail here count in their own rows."""
         candidates = iter(lambda: batch.stand_ins(row), None)
         for job in itertools.islice(candidates, self._spec.stand_in_attempts):
-            candidate, chunk = PartialBatch(job, batch.stand_ins), self._chunk(job, range(1))
-            candidate.stacks = {n: rows[row : row + 1] for n, rows in self._stacks(batch).items()}
-            self.load(candidate, chunk)
-            if not chunk.errors:
-                batch.keys[row], batch.samples[row] = job.keys[0], candidate.samples[0]
-                for name, values in batch.values.items():
-                    values[row] = candidate.values[name][0]
+            if self._load_into(batch, row, job):
                 del batch.errors[row]
                 return
         raise giving_up(batch.errors[row], "No good sample was found to take its place.")
+
+    def _load_into(self, batch: PartialBatch, row: int, job: Job) -> bool:
+        """Load a job of one row into a row of the batch, and return whether that worked."""
+        single, chunk = PartialBatch(job, batch.stand_ins), self._chunk(job, range(1))
+        single.stacks = {name: rows[row : row + 1] for name, rows in self._stacks(batch).items()}
+        self.load(single, chunk)
+        if not chunk.errors:
+            batch.keys[row], batch.samples[row] = job.keys[0], single.samples[0]
+            for name, values in batch.values.items():
+                values[row] = single.values[name][0]
+        return not chunk.errors
 
     def _columns(self, batch: PartialBatch, rows: list[int], keys: list[str]) -> dict[str, Any]:
         spec, stacks = self._spec, self._stacks(batch)

@@ -39,6 +39,8 @@ class Job:
         seed: The batch's own, for `collate` and `batch_transform`.
         errors: The rows that have failed already. They have no parts.
         fetched: The remote bytes that the parts need.
+        may_be_stale: Whether some of those come from the disk cache, which may hold a server's
+            error page.
         cache_room: How many decoded bytes the result may bring to the memory cache, or 0 for none.
         is_last: Whether it ends an epoch, so that no job follows to keep the threads busy.
     """
@@ -51,6 +53,7 @@ class Job:
     columns: dict[str, Column]
     errors: dict[int, SampleError]
     fetched: Fetched = dataclasses.field(default_factory=dict)
+    may_be_stale: bool = False
     cache_room: int = 0
     is_last: bool = False
 
@@ -63,6 +66,7 @@ class Job:
 
 
 #: Gives the next candidate to take a failed row's place, as a job of one row, or else `None`.
+#: If the job `may_be_stale`, a row's first answer is its own sample, fetched again, or `None`.
 StandIns = Callable[[int], Job | None]
 
 

@@ -126,6 +126,14 @@ class Disk:
 
         self._database.write(work)
 
+    def remove(self, keys: Sequence[bytes]) -> None:
+        def work(db: sqlite3.Connection) -> None:
+            for key in keys:
+                if row := db.execute("SELECT id FROM entries WHERE key = ?", [key]).fetchone():
+                    _remove(db, row[0])
+
+        self._database.write(work)
+
 
 def _evict(db: sqlite3.Connection, page_size: int, size: int, horizon: float) -> bool:
     """Remove entries last used before `horizon`, and return whether that got down to `size`."""

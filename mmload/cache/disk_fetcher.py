@@ -20,7 +20,7 @@ _THREADS = 2  # One has the database while the other checks what it read.
 class DiskFetcher:
     """One loader's reader of remote bytes, which tries the disk cache before the storage.
 
-    Call `fetch` on the event loop, and `advance` on other threads.
+    Call `fetch` on the event loop, and `advance` and `forget` on other threads.
 
     Each location is an entry of its own, so it hits however the reads are merged.
     """
@@ -35,17 +35,27 @@ class DiskFetcher:
     def advance(self, data: str, samples: int, pass_length: int) -> None:
         self._horizon = self._disk.advance(data, samples, pass_length)
 
-    async def fetch(self, locations: Sequence[Location]) -> Fetched:
-        """Do what `Storage.fetch` does. What is fetched is on the disk when this returns."""
+    async def fetch(
+        self, locations: Sequence[Location], fresh: set[Location] | None = None
+    ) -> Fetched:
+        """Do what `Storage.fetch` does. What is fetched is on the disk when this returns.
+
+        The locations that the disk lacked are added to `fresh`.
+        """
         workers = self._storage.scheduler.workers("cache", _THREADS)
         keys, held = await call_on(workers, self._look_up, locations)
         missing = [location for location in locations if location not in held]
         self._counts.add(len(held), len(missing))
         if not missing:
             return held
+        if fresh is not None:
+            fresh.update(missing)
         fetched = await self._storage.fetch(missing)
         await call_on(workers, self._keep, keys, fetched)
         return held | fetched
+
+    def forget(self, locations: Sequence[Location]) -> None:
+        self._disk.remove([hashed(self._names.of(location)) for location in locations])
 
     async def pieces(self, file: Location) -> AsyncGenerator[bytes, None]:
         """Do what `Storage.pieces` does, and cache the file in blocks. A short block is the last.

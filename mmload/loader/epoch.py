@@ -129,7 +129,7 @@ class Stages:
         self, windows: Iterable[list[Step]], planner: Planner, executor: Executor
     ) -> list[Stage]:
         async def make(planned: PlannedStep) -> FinishedStep:
-            result = await executor.run(planned.job, planner.stand_ins(planned.step))
+            result = await executor.run(planned.job, planner.stand_ins(planned))
             return self._finish(planned, result)
 
         located = min(_SAMPLES_LOCATED // self.options.batch_size, _MOST_BATCHES_LOCATED)
@@ -164,7 +164,7 @@ class Stages:
         yield from Run(stages, self.storage.scheduler, self.meters, self.options.stall_warning)
 
     def _build(self, planner: Planner, planned: PlannedStep, builder: BatchBuilder) -> FinishedStep:
-        return self._finish(planned, builder.build(planned.job, planner.stand_ins(planned.step)))
+        return self._finish(planned, builder.build(planned.job, planner.stand_ins(planned)))
 
     def _finish(self, planned: PlannedStep, result: Result) -> FinishedStep:
         if result.kept:

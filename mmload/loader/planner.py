@@ -1,6 +1,7 @@
 """The `Planner`, which turns steps into jobs and fetches their remote bytes."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Iterator
 
@@ -11,6 +12,7 @@ from mmload.loader.cache import LoaderCache, Miss
 from mmload.order.plan import Step
 from mmload.pipeline.queue import Failure
 from mmload.samplers.base import Sampler
+from mmload.storage.location import Location
 from mmload.storage.read_ahead import PendingReads, ReadAhead
 from mmload.storage.storage import Fetched, Storage, size_of
 
@@ -23,6 +25,7 @@ class PlannedStep:
         misses: The job's parts that the memory cache lacks.
         reads: The remote bytes that are on their way.
         nbytes: The encoded bytes that the job holds, which the queues are bounded by.
+        from_disk: The locations whose bytes come from the disk cache.
     """
 
     step: Step
@@ -30,6 +33,7 @@ class PlannedStep:
     misses: list[Miss] = dataclasses.field(default_factory=list)
     reads: PendingReads | None = None
     nbytes: int = 0
+    from_disk: set[Location] = dataclasses.field(default_factory=set)
 
     @property
     def size(self) -> int:
@@ -51,7 +55,9 @@ class Planner:
         self._sampler = sampler
         self._cache = cache
         self._storage = storage
-        self._read_ahead = ReadAhead(storage, window_size, cache.disk.fetch if cache.disk else None)
+        self._fresh: set[Location] = set()  # Missed by the disk cache, and not yet given to a job.
+        fetch = functools.partial(cache.disk.fetch, fresh=self._fresh) if cache.disk else None
+        self._read_ahead = ReadAhead(storage, window_size, fetch)
         self._located_early: list[tuple[object, list[PlannedStep | Failure]]] = []
         self._samples_located = 0
         self._is_cancelled = False
@@ -93,7 +99,12 @@ class Planner:
     async def fetch(self, planned: PlannedStep) -> PlannedStep:
         """Wait for a job's remote bytes."""
         fetched = await self._read_ahead.take(planned.reads) if planned.reads else {}
-        return _moved(planned, fetched)
+        planned = _moved(planned, fetched)
+        if self._cache.disk:
+            planned.from_disk = fetched.keys() - self._fresh
+            planned.job.may_be_stale = bool(planned.from_disk)
+            self._fresh.difference_update(fetched)
+        return planned
 
     def fetch_now(self, planned: PlannedStep | Failure) -> PlannedStep:
         """Do what `fetch` does, blocking. A failure is raised, as a pipeline would raise it."""
@@ -103,23 +114,30 @@ class Planner:
             return self._storage.scheduler.wait_for(self.fetch(planned))
         return _moved(planned, {})
 
-    def stand_ins(self, step: Step) -> StandIns:
-        """Return the function that gives the builder candidates for a step's failed rows."""
-        searches: dict[int, Iterator[Step]] = {}
+    def stand_ins(self, planned: PlannedStep) -> StandIns:
+        """Return the function that gives the builder candidates for a job's failed rows."""
+        step, from_disk = planned.step, planned.from_disk
+        searches: dict[int, Iterator[Job | None]] = {}
 
-        def next_candidate(row: int) -> Job | None:
-            search = searches.setdefault(row, self._sampler.stand_ins(step, row))
-            if (candidate := next(search, None)) is None:
-                return None
-            self._cache.look_up(job := self._job(candidate))
-            job.fetched = self._cache.fetch_now(self._storage.remote_among(job.locations()))
-            return job
+        def search(row: int) -> Iterator[Job | None]:
+            if from_disk and self._cache.disk:
+                own = self._job(step.only(row))
+                stale = [*from_disk.intersection(own.locations())]
+                self._cache.disk.forget(stale)
+                yield self._with_bytes(own) if stale else None
+            for candidate in self._sampler.stand_ins(step, row):
+                yield self._with_bytes(self._job(candidate))
 
-        return next_candidate
+        return lambda row: next(searches.setdefault(row, search(row)), None)
 
     def cancel(self) -> None:
         self._is_cancelled = True
         self._read_ahead.cancel()
+
+    def _with_bytes(self, job: Job) -> Job:
+        self._cache.look_up(job)
+        job.fetched = self._cache.fetch_now(self._storage.remote_among(job.locations()))
+        return job
 
     def _job(self, step: Step) -> Job:
         if self._is_cancelled or self._storage.scheduler.closed:

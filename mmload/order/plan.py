@@ -68,6 +68,11 @@ class Step:
             valid=np.append(self.valid, np.zeros(len(rows), bool)),
         )
 
+    def only(self, row: int) -> Self:
+        """Return the step of one of the rows."""
+        samples, seeds, valid = self.samples[[row]], self.seeds[[row]], self.valid[[row]]
+        return dataclasses.replace(self, samples=samples, seeds=seeds, valid=valid)
+
     def stand_in(self, sample: int, seed: int) -> Self:
         """Return a step like this one, whose only row is a stand-in."""
         seeds, valid = np.array([seed], np.uint64), np.array([False])

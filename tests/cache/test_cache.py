@@ -3,9 +3,11 @@
 import pickle
 
 import pytest
+import torch
 
 import mmload
 from tests.cache.epochs import PART, epochs, hits_in_an_epoch, loader_of, write_shard
+from tests.making import jpeg, write_files
 
 both = pytest.mark.parametrize("kind", ["memory", "disk"])
 
@@ -95,3 +97,44 @@ def test_stand_ins_come_from_the_cache_too(served, server, kind):
         server.clear()
         assert [batch["data"] for batch in loader] == [[b"good", b"good"]]
     assert not server.requests
+
+
+def picture_behind_a_maintenance_page(served, server, cache, **options):
+    """Return a loader of four pictures, which has met a page in place of one, once."""
+    write_files(served, {f"{n}.jpg": jpeg(n) for n in range(4)} | {"2.jpg": "<p>Back soon</p>"})
+    dataset = mmload.Dataset([{"path": f"{server.url}/{n}.jpg"} for n in range(4)])
+    fields = {"image": mmload.Image("path", size=16, crop="random_resized"), "ok": mmload.Valid()}
+    (batch,) = mmload.Loader(dataset, fields, batch_size=4, cache=cache, on_error="skip")
+    assert len(batch["image"]) == 3
+    return mmload.Loader(dataset, fields, batch_size=4, cache=cache, **options)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "options"),
+    [
+        ({"disk": "9MB"}, {}),
+        ({"disk": "9MB"}, {"threads": 0, "on_error": "replace"}),
+        ({"disk": "9MB"}, {"processes": 1}),
+        ({"memory": "9MB"}, {}),
+        ({"memory": "9MB", "disk": "9MB"}, {"on_error": "skip"}),
+    ],
+)
+def test_a_maintenance_page_does_not_stay(served, server, sizes, options):
+    cache = mmload.Cache(**sizes)
+    with picture_behind_a_maintenance_page(served, server, cache, **options) as loader:
+        write_files(served, {"2.jpg": jpeg(2)})
+        fields = {"image": mmload.Image("path", size=16, crop="random_resized")}
+        (expected,), (batch,) = mmload.Loader(loader.dataset, fields, batch_size=4), loader
+        assert torch.equal(batch["image"], expected["image"])
+        assert batch["ok"].all()
+        requests = len(server.requests)
+        list(loader)
+        assert len(server.requests) == requests
+
+
+def test_a_file_that_stays_bad_costs_one_request_an_epoch(served, server):
+    cache = mmload.Cache(disk="9MB")
+    with picture_behind_a_maintenance_page(served, server, cache, on_error="skip") as loader:
+        assert len(server.requests) == 4
+        assert [len(batch["image"]) for batch in loader] == [3]
+        assert len(server.requests) == 5
