@@ -10,9 +10,9 @@ from typing import IO
 import filelock
 import webdataset
 
+from mmload.dataset.names import PACK_STAGING
 from mmload.errors import Error, listed
 
-_STAGING_FOLDER = ".mmload-pack"  # Hidden, so no data set sees what is in it.
 _MEMBER_OVERHEAD = 1024  # A header, and padding.
 
 
@@ -84,7 +84,7 @@ class ShardWriter:
 @contextlib.contextmanager
 def writing(folder: Path, shard_size: int) -> Iterator[ShardWriter]:
     """Give a writer, whose files get their final names if the block ends without an exception."""
-    staging = folder / _STAGING_FOLDER
+    staging = folder / PACK_STAGING
     try:
         staging.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(staging / "lock", blocking=False):

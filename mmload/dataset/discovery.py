@@ -66,6 +66,7 @@ async def _as_shards(
                 "is no shard, name the other files with a glob."
             )
     source_files.check_one_kind(storage, files)
+    source_files.check_finished(files)
     shards, gone = await source_files.described(storage, files, allow_missing=allow_missing)
     if unsized := [shard.url for shard in shards if shard.size is None]:
         raise DatasetError(

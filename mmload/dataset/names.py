@@ -17,6 +17,9 @@ KeyRule = Literal["first_dot", "last_dot"]
 #: How the names of a shareable index's files begin.
 INDEX_PREFIX = "mmload-index."
 
+#: Where `mmload pack` keeps its files, as `*.partial`, until it gives them their final names.
+PACK_STAGING = ".mmload-pack"
+
 _log = logging.getLogger("mmload")
 _LITTER = re.compile(
     rf"/(?:\.(?!\.?/)|{re.escape(INDEX_PREFIX)}|(?ai:__macosx|thumbs\.db|desktop\.ini)/)"

@@ -1,6 +1,7 @@
 """The steps from paths to files that a `Dataset` and a `Stream` share."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from mmload.dataset import names
@@ -54,6 +55,16 @@ def check_one_kind(storage: Storage, files: Sequence[Entry]) -> None:
             f"{listed(others, 3)}. Name one kind only, as in "
             f"'folder/*.{urls.file_extension(shard)}'."
         )
+
+
+def check_finished(shards: Sequence[Entry]) -> None:
+    """Raise if `mmload pack` has given only some of a local folder's shards their names."""
+    for folder in {urls.parent(shard.url) for shard in shards if shard.url.startswith("/")}:
+        if drafts := [path.stem for path in Path(folder, names.PACK_STAGING).glob("*.partial")]:
+            raise DatasetError(
+                f"{shown(folder)} is unfinished: `mmload pack` is still writing it, or was killed, "
+                f"and it lacks {listed(sorted(drafts), 3)}. Delete the folder, and pack again."
+            )
 
 
 def without_strays(files: Iterable[Entry], source: str, root: str) -> list[Entry]:

@@ -145,3 +145,21 @@ def test_ctrl_c_or_a_full_disk_leaves_no_shard(cli, pets, monkeypatch, error):
     monkeypatch.setattr(tarfile.TarFile, "addfile", add_until_dogs)
     assert cli("pack", pets, "out", "--shard-size", 1).code
     assert visible == os.listdir("out") == []
+
+
+@pytest.mark.parametrize("renames", [2, 6])  # The seventh and last is that of classes.json.
+def test_a_pack_that_was_killed_among_its_renames_is_refused(cli, pets, monkeypatch, renames):
+    rename, done = Path.rename, []
+
+    def rename_and_photograph(path, target):
+        if len(done) == renames:
+            shutil.copytree("out", "killed")
+        done.append(rename(path, target))
+
+    monkeypatch.setattr(Path, "rename", rename_and_photograph)
+    cli("pack", pets, "out", "--shard-size", "1")
+    assert len(mmload.Dataset("out")) == 6
+    for kind in (mmload.Dataset, mmload.Stream):
+        for source in ("killed", "killed/shard-*.tar"):
+            with pytest.raises(mmload.DatasetError, match=r"unfinished.* pack again"):
+                kind(source)

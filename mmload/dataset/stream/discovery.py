@@ -35,6 +35,7 @@ async def find_shards(
                 "mmload.Dataset, or give Stream an iterable of its rows as dicts."
             )
         shards += found
+    source_files.check_finished(shards)
     entries, gone = await source_files.described(storage, shards, allow_missing=allow_missing)
     missing = [name for match in matches for name in match.missing] + gone
     if missing and not (allow_missing and entries):
