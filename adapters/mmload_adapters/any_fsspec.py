@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any
 
 import mmload
+from mmload_adapters import hugging_face
 
 _PIECE = 2**22
 _FOLDERS_AT_ONCE = 16
@@ -79,7 +80,13 @@ class FsspecAdapter(mmload.Adapter):
         self, url: str, start: int, stop: int | None, version: str | None
     ) -> AsyncIterator[bytes]:
         if stop is None and version is None:  # A small file takes one request.
-            data = await self._call("cat_file", url, start=start, end=start + _PIECE)
+            try:
+                data = await self._call("cat_file", url, start=start, end=start + _PIECE)
+            except OSError as error:  # Some stores refuse any range of an empty file.
+                is_plain = type(error) is OSError
+                if not is_plain or (await self.stat(url)).size != start:
+                    raise
+                data = b""
             if len(data) < _PIECE:
                 yield data
                 return
@@ -113,7 +120,7 @@ class FsspecAdapter(mmload.Adapter):
     async def _call(self, method: str, url: str, **arguments: Any) -> Any:
         def blocking() -> Any:
             with self._call_lock:
-                return getattr(self._system(url), method)(path, **arguments)
+                return self._call_blocking(self._system(url), method, path, **arguments)
 
         try:
             path = self._kind._strip_protocol(url)
@@ -131,6 +138,18 @@ class FsspecAdapter(mmload.Adapter):
         except Exception as error:  # Client libraries have errors of their own for a bad moment.
             raise OSError(f"{type(error).__name__}: {error}") from None
 
+    def _call_blocking(self, system: Any, method: str, path: str, **arguments: Any) -> Any:
+        import fsspec
+
+        if hugging_face.is_hub(system):
+            if pinned := hugging_face.pinned_path(system, path, self.pins):
+                path = pinned
+            elif method != "cat_file":  # Its listings are otherwise kept for good.
+                arguments["refresh"] = True
+        if method == "cat_file" and type(system).cat_file is fsspec.AbstractFileSystem.cat_file:
+            return _read_exactly(system, path, **arguments)
+        return getattr(system, method)(path, **arguments)
+
     def _system(self, url: str) -> Any:
         from_url = self._kind._get_kwargs_from_urls(url)
         with self._making:
@@ -140,6 +159,18 @@ class FsspecAdapter(mmload.Adapter):
                 ours |= {"asynchronous": True} if self._kind.async_impl else {}
                 self._systems[key] = self._kind(**from_url | dict(self.options) | ours)
             return self._systems[key]
+
+
+def _read_exactly(system: Any, path: str, start: int, end: int | None = None) -> bytes:
+    """Do what fsspec's default `cat_file` does, without the megabytes that it reads ahead."""
+    from fsspec.caching import BaseCache
+
+    with system.open(path, "rb") as file:
+        if isinstance(cache := getattr(file, "cache", None), BaseCache):
+            file.cache = BaseCache(cache.blocksize, cache.fetcher, cache.size)
+        if start:
+            file.seek(start)
+        return bytes(file.read(-1 if end is None else end - start))
 
 
 @mmload.hookimpl

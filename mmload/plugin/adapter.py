@@ -54,10 +54,15 @@ class Adapter(abc.ABC):
     #: `limits.check("file_size", size, "the file")` first.
     limits: Limits = DEFAULT_LIMITS
 
+    #: For what must not move while a data set is open, such as a branch's commit. All adapters of
+    #: one data set get the same dict, once they are made, and it is pickled with the data set.
+    pins: dict[str, str]
+
     def __init__(self, scheme: str, options: Mapping[str, Any]) -> None:
         """Keep the data set's `storage_options`. Connect later, in the async methods."""
         self.scheme = scheme
         self.options = options
+        self.pins = {}
 
     @abc.abstractmethod
     async def stat(self, url: str) -> Entry:

@@ -39,6 +39,7 @@ class Access:
     limits: Limits = dataclasses.field(default=DEFAULT_LIMITS, compare=False)
     #: A file that has come from each host that the user named. It tells an outage from a dead link.
     homes: dict[str, str] = dataclasses.field(default_factory=dict, repr=False, compare=False)
+    pins: dict[str, str] = dataclasses.field(default_factory=dict, repr=False, compare=False)
     identity: str = dataclasses.field(default_factory=lambda: uuid.uuid4().hex, repr=False)
 
     def options_for(self, scheme: str) -> Mapping[str, Any]:
@@ -191,7 +192,7 @@ class Storage:
                 if error.name != "s3fs":
                     raise
                 raise missing_extra(error, "s3") from error
-            adapter.limits = access.limits
+            adapter.limits, adapter.pins = access.limits, access.pins
             return Remote(adapter, access.retry, access.homes)
 
         return self.scheduler.resource((scheme, access), connect)

@@ -27,6 +27,8 @@ class AsyncMemory(fsspec.asyn.AsyncFileSystem):
         await asyncio.sleep(0)
         if failures := self.storage_options.get("failures"):
             raise failures.pop()
+        if start is not None and not MEMORY.size(path):  # As Google Cloud Storage does.
+            raise RuntimeError("416 Request range not satisfiable")
         return MEMORY.cat_file(path, start, end)
 
 

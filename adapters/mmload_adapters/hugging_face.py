@@ -1,0 +1,27 @@
+"""Reads of a Hugging Face repository at one commit, however its branch moves.
+
+URLs keep the branch's name, so a later commit costs no index and no cache of unchanged files.
+"""
+
+import sys
+from typing import Any
+
+
+def is_hub(system: Any) -> bool:
+    module = sys.modules.get("huggingface_hub.hf_file_system")
+    return module is not None and isinstance(system, module.HfFileSystem)
+
+
+def pinned_path(system: Any, path: str, pins: dict[str, str]) -> str | None:
+    """Return a path at the commit that its branch first had, or `None` for a bucket's."""
+    from huggingface_hub import HfApi
+
+    place = system.resolve_path(path)
+    if not hasattr(place, "repo_id"):
+        return None
+    repository = ("" if place.repo_type == "model" else f"{place.repo_type}s/") + place.repo_id
+    if (branch := f"hf://{repository}@{place.revision}") not in pins:
+        hub = HfApi(endpoint=system.endpoint, token=system.token)
+        found = hub.repo_info(place.repo_id, revision=place.revision, repo_type=place.repo_type)
+        pins.setdefault(branch, found.sha or place.revision)
+    return f"{repository}@{pins[branch]}/{place.path_in_repo}".rstrip("/")
