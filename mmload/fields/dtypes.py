@@ -16,6 +16,8 @@ from mmload.errors import SampleError
 FOR_PIXELS = ("uint8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64")
 
 _TRUTH = dict.fromkeys(("true", "t", "yes", "y"), 1) | dict.fromkeys(("false", "f", "no", "n"), 0)
+# Full-width forms and the minus sign. Unicode's own normalisation would also make 102 of "10²".
+_TO_ASCII = {0xFEE0 + code: code for code in range(0x21, 0x7F)} | {0x2212: ord("-")}
 
 
 def checked_dtype(dtype: Any, allowed: Collection[str]) -> torch.dtype:
@@ -94,7 +96,7 @@ def _as_number(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic | torch.Tensor) and value.ndim == 0:
         value = value.item()
     if isinstance(value, str):
-        cell = value if isinstance(value, Cell) else Cell(value)
+        cell = (type(value) if isinstance(value, Cell) else Cell)(value.translate(_TO_ASCII))
         return _TRUTH[word] if (word := cell.strip().lower()) in _TRUTH else cell.any_number()
     if isinstance(value, decimal.Decimal):  # As Parquet may hold.
         return int(value) if value.is_finite() and value == int(value) else float(value)

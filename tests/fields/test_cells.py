@@ -76,6 +76,7 @@ def test_a_quoted_comma_is_decimal_only_in_a_column_of_numbers(column):
 def test_a_dtype_reads_every_spelling_of_a_number(column):
     cells = {"007": 7, "+2": 2, "12e3": 12000, "3.": 3, '"1,200"': 1200, "1.200": 1.2, "TRUE": 1}
     cells |= {'"1,200,000"': 1.2e6, "1.200.000": 1.2e6, "1 200": 1200, "-inf": -math.inf}
+    cells |= {"\uff11\uff0e\uff15": 1.5, "\u22122": -2}
     assert column(mmload.Value(dtype=float), *cells) == [*cells.values()]
     assert math.isnan(column(mmload.Value(dtype=float), "1", "NaN")[1])
 
