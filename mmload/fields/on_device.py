@@ -78,7 +78,9 @@ def _decoded(field: Image, pending: PendingImages, registry: Registry, device: t
         return images
     rows = zip(images, pending.seeds, strict=True)
     values = [None if seed is None else transform(row, derive(seed, -1)) for row, seed in rows]
-    return field._columns("image", values, None)["image"]
+    column = field._columns("image", values, None)["image"]
+    # The zeros of a batch without a picture are made on the host.
+    return column.to(device) if isinstance(column, torch.Tensor) else column
 
 
 class _PlanOnly(Image):

@@ -183,3 +183,16 @@ def test_real_files_match_their_facts(facts):
     image = mmload.Image(size=(64, 64), crop="stretch", decode="cuda")
     (pixels,) = load_all(facts["file"], {"image": image}, device="cuda")["image"]
     assert pixels.float().mean((1, 2)).tolist() == pytest.approx(facts["mean_rgb"], abs=3)
+
+
+def test_a_transforms_none_is_not_a_zero(cuda):
+    keeps = iter([None, True])
+    field = mmload.Image(size=8, decode="cuda", transform=lambda image: next(keeps) and image)
+    first, second = load_all(rows(*photos(2)), {"image": field}, device=cuda)["image"]
+    assert (first, second.shape) == (None, (3, 8, 8))
+
+
+def test_a_transformed_batch_without_a_picture_is_zeros(cuda):
+    field = mmload.Image(size=8, decode="cuda", transform=torch.clone, optional=True)
+    batch = load_all(rows(None), {"image": field}, device=cuda)
+    assert torch.equal(batch["image"], batch["image_present"].new_zeros(1, 3, 8, 8).byte())
