@@ -2,7 +2,7 @@
 
 from typing import Any
 
-import transformers
+import transformers.trainer
 
 from mmload.errors import StateError
 from mmload.loader.loader import Loader
@@ -35,6 +35,22 @@ class Trainer(transformers.Trainer):
 
     def get_resumed_dataloader(self, dataloader: Loader, num_batches: int) -> Loader:
         return dataloader
+
+    def _inner_training_loop(self, *args: Any, **kwargs: Any) -> Any:
+        """Train. Older releases lack the hook above, and call Accelerate's function by its name."""
+        if hasattr(transformers.Trainer, "get_resumed_dataloader"):
+            return super()._inner_training_loop(*args, **kwargs)
+
+        def skip_others(dataloader: Any, *args: Any, **kwargs: Any) -> Any:
+            is_restored = dataloader is self._train_loader
+            return dataloader if is_restored else skip(dataloader, *args, **kwargs)
+
+        skip = transformers.trainer.skip_first_batches
+        transformers.trainer.skip_first_batches = skip_others
+        try:
+            return super()._inner_training_loop(*args, **kwargs)
+        finally:
+            transformers.trainer.skip_first_batches = skip
 
 
 class _MmloadState(transformers.TrainerCallback):

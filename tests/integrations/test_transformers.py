@@ -45,6 +45,17 @@ def test_resuming_works_when_callbacks_are_restored_too(tmp_path, whole):
     assert train(tmp_path, resume=True, restore_callback_states_from_checkpoint=True) == whole[3:]
 
 
+def test_resuming_works_in_releases_that_skip_without_a_hook(tmp_path, whole, monkeypatch):
+    def as_they_do(_, loader, count):
+        return transformers.trainer.skip_first_batches(loader, count)
+
+    skip = transformers.trainer.skip_first_batches
+    monkeypatch.delattr(transformers.Trainer, "get_resumed_dataloader", raising=False)
+    monkeypatch.setattr(Trainer, "get_resumed_dataloader", as_they_do)
+    assert train(tmp_path, resume=True) == whole[3:]
+    assert transformers.trainer.skip_first_batches is skip
+
+
 def test_ignore_data_skip_starts_the_epoch_again(tmp_path, whole):
     assert train(tmp_path, resume=True, ignore_data_skip=True) == whole[:5]
 
