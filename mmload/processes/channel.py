@@ -7,7 +7,7 @@ import threading
 from collections.abc import Sequence
 
 _LENGTH = struct.Struct("<Q")
-MOST_FILES = 200  # In one message. The kernel allows 253.
+_MOST_FILES = 253  # In one message, as the kernel allows.
 
 
 class Channel:
@@ -28,7 +28,7 @@ class Channel:
         """Wait for a message and its files. Raises `EOFError` once either end has hung up."""
         files: list[int] = []
         try:
-            length, files, _, _ = socket.recv_fds(self._socket, _LENGTH.size, MOST_FILES)
+            length, files, _, _ = socket.recv_fds(self._socket, _LENGTH.size, _MOST_FILES)
             message = bytearray(*_LENGTH.unpack(length))
             rest = memoryview(message)
             while rest:

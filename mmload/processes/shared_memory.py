@@ -14,20 +14,23 @@ import mmap
 import os
 import pickle
 import weakref
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+import numpy.typing as npt
 import torch
 
 from mmload.device.buffers import Buffers, Memory
 from mmload.errors import Error
-from mmload.processes.channel import MOST_FILES
 from mmload.processes.classes import ToParent
 
 _CLOSE_ON_EXEC = 1
 _SMALL = 2**16  # Smaller arrays travel in the message.
+_ALIGNMENT = 64
+_MOST_APART = 2  # More arrays of one kind are taken for a list, and share a slab.
 
+Array = npt.NDArray[Any]
 # Makes the memory at an address quick to copy to a GPU, and returns how to undo that.
 Pinner = Callable[[int, int], Callable[[], None]]
 
@@ -66,6 +69,7 @@ class SharedMessage(NamedTuple):
     """A pickled value, with the slabs that its arrays lie in.
 
     Attributes:
+        places: For each large array its slab, offset, shape, strides and dtype.
         message_id: When the parent has dropped this message's arrays in a slab, it sends back
             `(message_id, slab)`.
         new: The number and size of each slab whose file comes with this message.
@@ -73,6 +77,7 @@ class SharedMessage(NamedTuple):
     """
 
     pickled: bytes
+    places: list[tuple[int, int, tuple[int, ...], tuple[int, ...], str]]
     message_id: int
     new: list[tuple[int, int]]
     gone: list[int]
@@ -116,60 +121,75 @@ class SharedAllocator(Buffers):
 
     def pack(self, value: Any) -> tuple[SharedMessage, list[int]]:
         """Return a value's message, and files that the caller must send with it and then close."""
-        message_id, message = next(self._numbers), io.BytesIO()
-        pickler = _Pickler(message, self._place)
+        pickler = _Pickler(message := io.BytesIO())
         pickler.dump(value)
-        for slab, arrays in pickler.placed.items():
-            self._in_use[message_id, slab] = arrays
-        new = [slab for slab in pickler.placed if slab in self._unsent]
+        message_id, places = next(self._numbers), []
+        for array in self._in_slabs(pickler.arrays):
+            slab, offset = cast(tuple[int, int], self._find(array))
+            self._in_use.setdefault((message_id, slab), []).append(array)
+            places.append((slab, offset, array.shape, array.strides, array.dtype.str))
+        new = {slab: self._slabs[slab][1] for slab, *_ in places if slab in self._unsent}
         gone = [self._gone.popleft() for _ in range(len(self._gone))]
-        shared = SharedMessage(
-            message.getvalue(), message_id, [(n, self._slabs[n][1]) for n in new], gone
-        )
+        shared = SharedMessage(message.getvalue(), places, message_id, [*new.items()], gone)
         return shared, [self._unsent.pop(slab) for slab in new]
 
     def release(self, use: tuple[int, int]) -> None:
         """Drop the arrays of a `(message_id, slab)`, which the parent no longer uses."""
         self._in_use.pop(use, None)
 
-    def _place(self, array: Any, may_copy: bool) -> tuple[int, int, Any] | None:
-        """Return the slab that holds an array, the offset in it, and the array or its copy."""
+    def _find(self, array: Array) -> tuple[int, int] | None:
+        """Return the slab that holds an array, and the offset in it."""
+        start = array.ctypes.data
         for slab, (address, size) in self._slabs.copy().items():
-            if 0 <= (offset := array.ctypes.data - address) < size:
-                return slab, offset, array
-        if not may_copy:
-            return None
-        axes = np.argsort(np.negative(np.abs(array.strides)), kind="stable")  # As it lies now.
-        copy = self.empty(tuple(array.shape[axis] for axis in axes), array.dtype, least=0)
-        copy = copy.transpose(np.argsort(axes))
-        copy[...] = array
-        return self._place(copy, False)
+            if 0 <= start - address < size:
+                return slab, start - address
+        return None
+
+    def _in_slabs(self, arrays: list[Array]) -> list[Array]:
+        """Return the arrays, with a copy in place of each that is not in a slab.
+
+        A list's arrays differ in size from batch to batch. With a slab for each, few slabs could be
+        reused, and the parent would have to map and pin new ones all the time.
+        """
+        kinds = collections.defaultdict(list)
+        for number, array in enumerate(arrays):
+            if not self._find(array):
+                kinds[array.dtype, array.ndim].append(number)
+        copies: dict[int, Array] = {}
+        for numbers in kinds.values():
+            for group in [numbers] if len(numbers) > _MOST_APART else [[n] for n in numbers]:
+                copies.update(zip(group, self._copied([arrays[n] for n in group]), strict=True))
+        return [copies.get(number, array) for number, array in enumerate(arrays)]
+
+    def _copied(self, arrays: list[Array]) -> Iterator[Array]:
+        """Copy arrays into one slab. For several, its size is a power of two, to suit the next."""
+        sizes = [-(-array.nbytes // _ALIGNMENT) * _ALIGNMENT for array in arrays]
+        size = sizes[0] if len(arrays) == 1 else 1 << (sum(sizes) - 1).bit_length()
+        memory = self.empty((size,), np.dtype(np.uint8), least=0)
+        for array, offset in zip(arrays, itertools.accumulate([0, *sizes]), strict=False):
+            axes = np.argsort(np.negative(np.abs(array.strides)), kind="stable")  # As it lies now.
+            copy = np.ndarray([array.shape[axis] for axis in axes], array.dtype, memory, offset)
+            copy = copy.transpose(np.argsort(axes))
+            copy[...] = array
+            yield copy
 
 
 class _Pickler(ToParent):
-    """A pickler that replaces large arrays and tensors by their places in slabs."""
+    """A pickler that replaces large arrays and tensors by their numbers in `arrays`."""
 
-    def __init__(self, file: io.BytesIO, place: Callable[[Any, bool], Any]) -> None:
+    def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
-        self.placed: dict[int, list[Any]] = {}
-        self._place = place
+        self.arrays: list[Array] = []
 
-    def persistent_id(self, value: Any) -> Any:
-        if (
-            type(value) is not np.ndarray
-            or value.nbytes < _SMALL
-            or value.dtype.kind not in "biufc"
-        ):
-            return None
-        if (found := self._place(value, len(self.placed) < MOST_FILES // 2)) is None:
-            return None
-        slab, offset, array = found
-        self.placed.setdefault(slab, []).append(array)
-        return slab, offset, array.shape, array.strides, array.dtype.str
+    def persistent_id(self, value: Any) -> int | None:
+        if type(value) is np.ndarray and value.nbytes >= _SMALL and value.dtype.kind in "biufc":
+            self.arrays.append(value)
+            return len(self.arrays) - 1
+        return None
 
     def reducer_override(self, value: Any) -> Any:
-        is_plain = type(value) is torch.Tensor and value.layout == torch.strided
-        if not is_plain or not value.is_cpu or value.requires_grad or value.is_quantized:
+        is_plain = type(value) is torch.Tensor and value.layout == torch.strided and value.is_cpu
+        if not is_plain or value.requires_grad or value.is_quantized or value.is_nested:
             return super().reducer_override(value)
         if value.is_floating_point() and value.itemsize <= 2:  # NumPy lacks most of these.
             bits = value.view(torch.int16 if value.itemsize == 2 else torch.int8)
@@ -203,8 +223,8 @@ class SharedMapper:
             self._slabs.pop(slab, None)
         views: dict[int, Memory] = {}
 
-        def array_at(place: Any) -> Any:
-            slab, offset, shape, strides, dtype = place
+        def array_at(number: int) -> Array:
+            slab, offset, shape, strides, dtype = shared.places[number]
             if slab not in views:
                 views[slab] = np.frombuffer(self._slabs[slab].data, np.uint8)
                 weakref.finalize(views[slab], self._released.append, (shared.message_id, slab))
@@ -228,11 +248,11 @@ class SharedMapper:
 
 
 class _Unpickler(pickle.Unpickler):
-    """An unpickler that turns places in slabs back into arrays."""
+    """An unpickler that turns the numbers of arrays into arrays."""
 
-    def __init__(self, pickled: bytes, array_at: Callable[[Any], Any]) -> None:
+    def __init__(self, pickled: bytes, array_at: Callable[[int], Array]) -> None:
         super().__init__(io.BytesIO(pickled))
         self._array_at = array_at
 
-    def persistent_load(self, place: Any) -> Any:
-        return self._array_at(place)
+    def persistent_load(self, number: int) -> Array:
+        return self._array_at(number)
