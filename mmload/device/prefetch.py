@@ -17,9 +17,10 @@ from mmload.pipeline.stages import Source
 def prefetch(batches: Iterable[Any], device: Device, *, ahead: int = 2) -> "_Prefetched":
     """Return an iterable of the same batches, with their tensors on a device.
 
-    Tensors may be nested in mappings, lists, tuples and data classes. Each loop reads `batches` on
-    a thread, and copies up to `ahead` of them while the one before is in use. The result has a
-    `len` if `batches` does, and also serves as an iterator.
+    Tensors may be nested in mappings, lists, tuples and data classes, and a value that has a method
+    `to` is moved by that. Each loop reads `batches` on a thread, and copies up to `ahead` of them
+    while the one before is in use. The result has a `len` if `batches` does, and also serves as an
+    iterator.
     """
     return _Prefetched(batches, device, options.integer("ahead", ahead))
 
@@ -58,6 +59,7 @@ def _loop(
     if transfer is None:
         yield from batches
         return
+    transfer.follow_caller()
     # Each is copied before the next is asked for, since a source may reuse its memory.
     stages = [Source(name="copy", items=_sent(batches, transfer), buffer=ahead - 1)]
     with (
@@ -70,7 +72,8 @@ def _loop(
 def _sent(batches: Iterable[Any], transfer: Transfer) -> Iterator[Any]:
     iterator = itertools.chain.from_iterable([batches])
     while True:
-        with transfer.working():  # What the source itself does on the device is waited for too.
+        # The source may itself work on the device, and read what the loop has written there.
+        with transfer.working(after_loop=True):
             if (batch := next(iterator, END)) is END:
                 return
         yield transfer.send(batch)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from mmload.device.buffers import Buffers, Memory
-from mmload.device.nested import map_leaves
+from mmload.device.nested import moved, tensors_in
 from mmload.errors import Error
 
 Device = str | int | torch.device
@@ -33,20 +33,30 @@ class Transfer:
         """Make other memory as quick to copy from as `buffers`. Return how to undo that."""
         return lambda: None
 
-    def working(self) -> contextlib.AbstractContextManager[None]:
-        """Run the block's work on the device out of the training loop's way, and wait for it."""
+    def working(self, *, after_loop: bool) -> contextlib.AbstractContextManager[None]:
+        """Run the block's work on the device out of the training loop's way, and wait for it.
+
+        With `after_loop`, that work starts after what has been queued so far, and so may read it.
+        """
         return contextlib.nullcontext()
 
-    def send(self, batch: Any, finish: Callable[[Any], Any] = lambda batch: batch) -> Any:
+    def send(
+        self, batch: Any, finish: Callable[[Any], Any] | None = None, *, after_loop: bool = False
+    ) -> Any:
         """Return a batch that is wholly on the device, after `finish` has worked on it there."""
-        with self.working():
-            return finish(map_leaves(self._copy, batch))
+        # Tensors that the user's code has put on a GPU may still be being written.
+        with self.working(after_loop=after_loop or any(each.is_cuda for each in tensors_in(batch))):
+            batch = moved(batch, self._copy)
+            return finish(batch) if finish else batch
+
+    def follow_caller(self) -> None:
+        """Take the calling thread's current stream for the training loop's."""
 
     def receive(self, batch: Any) -> Any:
         return batch
 
     def _copy(self, value: Any) -> Any:
-        return value.to(self.device) if isinstance(value, torch.Tensor) else value
+        return value.to(self.device)
 
 
 class CudaTransfer(Transfer):
@@ -59,15 +69,16 @@ class CudaTransfer(Transfer):
     def __init__(self, device: torch.device) -> None:
         super().__init__(device)
         self._idle_streams: queue.LifoQueue[torch.cuda.Stream] = queue.LifoQueue()
+        self.follow_caller()
 
     def buffers(self) -> Buffers:
         return _PinnedBuffers(self.device)
 
     def pin(self, address: int, size: int) -> Callable[[], None]:
         runtime = torch.cuda.cudart()
-        torch.cuda.set_device(self.device)
-        if runtime.cudaHostRegister(address, size, 0) != runtime.cudaError.success:
-            return lambda: None  # Some sandboxes forbid it. `_copy` then pins a copy.
+        with torch.cuda.device(self.device):
+            if runtime.cudaHostRegister(address, size, 0) != runtime.cudaError.success:
+                return lambda: None  # Some sandboxes forbid it. `_copy` then pins a copy.
 
         def unpin() -> None:
             if torch.cuda.is_initialized():  # Not in a forked child.
@@ -77,39 +88,48 @@ class CudaTransfer(Transfer):
         return unpin
 
     @contextlib.contextmanager
-    def working(self) -> Iterator[None]:
-        torch.cuda.set_device(self.device)  # A new thread would make a context on GPU 0.
-        try:
-            stream = self._idle_streams.get_nowait()
-        except queue.Empty:
-            stream = torch.cuda.Stream(self.device, priority=-1)
-        try:
-            with torch.cuda.stream(stream):
-                yield
-        finally:
-            done = torch.cuda.Event(blocking=True)  # It sleeps, where a stream's own wait spins.
-            done.record(stream)
-            done.synchronize()
-            self._idle_streams.put(stream)
+    def working(self, *, after_loop: bool) -> Iterator[None]:
+        with torch.cuda.device(self.device):
+            try:
+                stream = self._idle_streams.get_nowait()
+            except queue.Empty:
+                stream = torch.cuda.Stream(self.device, priority=-1)
+            if after_loop:
+                # On a worker thread the current stream is the default one, which transforms use.
+                for other in {torch.cuda.current_stream(self.device), self._loop_stream}:
+                    stream.wait_stream(other)
+            try:
+                with torch.cuda.stream(stream):
+                    yield
+            finally:
+                done = torch.cuda.Event(blocking=True)  # It sleeps, where a stream's wait spins.
+                done.record(stream)
+                done.synchronize()
+                self._idle_streams.put(stream)
+
+    def follow_caller(self) -> None:
+        self._loop_stream = torch.cuda.current_stream(self.device)
 
     def receive(self, batch: Any) -> Any:
         """Keep a dropped batch's memory from reuse until the kernels queued on it have run."""
-        stream = torch.cuda.current_stream(self.device)
-
-        def record_use(value: Any) -> Any:
-            if isinstance(value, torch.Tensor) and value.is_cuda:
-                value.record_stream(stream)
-            return value
-
-        map_leaves(record_use, batch)
+        self._loop_stream = stream = torch.cuda.current_stream(self.device)
+        for tensor in tensors_in(batch):
+            if tensor.is_cuda:
+                tensor.record_stream(stream)
         return batch
 
     def _copy(self, value: Any) -> Any:
         if not isinstance(value, torch.Tensor):
-            return value
-        if value.is_cpu and value.nbytes >= _WORTH_PINNING:
+            return value.to(self.device)
+        if _is_worth_pinning(value):
             value = value.pin_memory()  # It returns a tensor that is pinned already as it is.
         return value.to(self.device, non_blocking=True)
+
+
+def _is_worth_pinning(tensor: torch.Tensor) -> bool:
+    """Tell whether a tensor is large, and one that torch can pin: dense, and not expanded."""
+    is_dense = tensor.is_cpu and tensor.layout == torch.strided and not tensor.is_nested
+    return is_dense and tensor.nbytes >= _WORTH_PINNING and 0 not in tensor.stride()
 
 
 class _PinnedBuffers(Buffers):

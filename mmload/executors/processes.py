@@ -17,6 +17,7 @@ from mmload.executors.base import Execute, Executor
 from mmload.executors.counts import WorkerCounts
 from mmload.executors.threads import ThreadExecutor, tuners_for
 from mmload.pipeline import machine
+from mmload.pipeline.current_gpu import prefer_gpu
 from mmload.pipeline.meters import Meters, Work
 from mmload.pipeline.run import Run
 from mmload.pipeline.scheduler import Scheduler
@@ -53,6 +54,7 @@ class Helpers:
 
     Attributes:
         pinner: For the batches' memory, if they go to a GPU. It is set before the first loop.
+        gpu: The current CUDA device for the user's code. It is set before each loop.
         seconds_to_save: How much work they could so far have taken off this process's GIL.
         has_reported_loss: Whether a loop has failed because one of them died.
     """
@@ -63,6 +65,7 @@ class Helpers:
     meters: Meters
     stall_warning: float | None
     pinner: Pinner | None = None
+    gpu: int | None = None
     seconds_to_save: float = 0.0
     has_reported_loss: bool = False
 
@@ -86,8 +89,10 @@ class ProcessExecutor(Executor):
     """Gives each job to the helper with the least to do."""
 
     def __init__(self, helpers: Helpers) -> None:
+        spec = helpers.spec
+        gpu = helpers.gpu if spec.runs_python or spec.collate or spec.batch_transform else None
         # It is pickled anew for each loop, so that helpers see changes made between loops.
-        work = sendable(partial(_serve, helpers.spec, helpers.counts, helpers.stall_warning))
+        work = sendable(partial(_serve, spec, helpers.counts, helpers.stall_warning, gpu))
         self._helpers = helpers
         self._pool = helpers.pool()
         self._numbers = itertools.count()
@@ -127,6 +132,7 @@ def _serve(
     spec: BatchSpec,
     counts: WorkerCounts,
     stall_warning: float | None,
+    gpu: int | None,
     jobs: Iterable[tuple[int, Job]],
     parent: Parent,
 ) -> Generator[_Reply, None, None]:
@@ -136,9 +142,13 @@ def _serve(
         number, job = numbered
         return await executor.run(job, lambda row: parent.ask((number, row)))
 
+    def prepare_thread() -> None:
+        use_one_torch_thread()
+        prefer_gpu(gpu)
+
     machine.release_now_and_then()
     # Each loop has its own threads: an unfinished one keeps a thread waiting for its next job.
-    scheduler, meters = Scheduler(use_one_torch_thread), Meters(weigh=count_samples)
+    scheduler, meters = Scheduler(prepare_thread), Meters(weigh=count_samples)
     storage = Storage(spec.registry, parent.preloaded[0], scheduler)
     each = counts.threads_each
     tuners = parent.kept.setdefault("tuners", tuners_for(each, each) if counts.is_tuned else {})

@@ -1,5 +1,6 @@
 """The `DeviceStage`, which takes a batch to the device and does there what is best done there."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,7 @@ from mmload.device.transfer import Transfer, transfer_to
 from mmload.errors import SampleError
 from mmload.fields import on_device
 from mmload.fields.image.field import Image
+from mmload.pipeline.current_gpu import current_gpu
 
 
 class DeviceStage:
@@ -22,6 +24,8 @@ class DeviceStage:
         cpu_spec: The same, with every picture decoded on the host.
         is_used: Whether batches go to a device at all.
         decodes, could_decode: Whether the device decodes pictures, or else could be asked to.
+        gpu: Where `.cuda()` in the user's code should lead during this loop: the batches' GPU, or
+            else the caller's.
     """
 
     def __init__(self, spec: BatchSpec, device: torch.device | None) -> None:
@@ -31,10 +35,13 @@ class DeviceStage:
         self.decodes = any(map(on_device.decodes_on_gpu, spec.fields.values()))
         has_images = any(isinstance(field, Image) for field in spec.fields.values())
         self.could_decode = on_cuda and has_images and not self.decodes
+        self.gpu: int | None = None
         self._device = device
         self._transfer: Transfer | None = None
         self._finishers: dict[str, on_device.Finisher] = {}
         self._batch_transform = None
+        # The user's code may read the GPU tensors of the training loop.
+        self._runs_user_code = self.decodes and bool(spec.runs_python or spec.batch_transform)
         if self.decodes and not on_cuda:
             raise ValueError('Image(decode="cuda") needs a loader with device="cuda".')
         if self.decodes and (spec.transform or spec.collate):
@@ -58,11 +65,19 @@ class DeviceStage:
         self.cpu_spec = dataclasses.replace(self.spec, fields=on_cpu)
 
     def connect(self) -> Transfer | None:
-        """Set up the transfer to the device, and return it. Later calls return `None`."""
-        if self._device is None or self._transfer:
-            return None
-        self._transfer = transfer_to(self._device)
-        return self._transfer
+        """Begin a loop, on the user's thread. The first call returns the new transfer, if any."""
+        is_first = self._transfer is None
+        if self._device:
+            self._transfer = self._transfer or transfer_to(self._device)
+            self._transfer.follow_caller()
+        target = self._transfer and self._transfer.device
+        self.gpu = target.index if target and target.type == "cuda" else current_gpu()
+        return self._transfer if is_first else None
+
+    def on_gpu(self) -> contextlib.AbstractContextManager[Any]:
+        """Make `gpu` the calling thread's current device during a block, if batches go there."""
+        is_chosen = self.is_used and self.gpu is not None
+        return torch.cuda.device(self.gpu) if is_chosen else contextlib.nullcontext()
 
     def send(self, result: Result, seed: int, remake_on_cpu: Callable[[], Result]) -> Result:
         """Return a result whose batch is on the device. `remake_on_cpu` uses the `cpu_spec`."""
@@ -87,4 +102,5 @@ class DeviceStage:
 
         assert self._transfer
         transfer = self._transfer
-        return result._replace(batch=transfer.send(result.batch, finish))
+        batch = transfer.send(result.batch, finish, after_loop=self._runs_user_code)
+        return result._replace(batch=batch)

@@ -6,7 +6,7 @@ Sampler -Step-> locate -Job-> fetch -Job-> Executor(BatchBuilder) -Result-> devi
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from typing import Any
 
 import torch
@@ -29,6 +29,7 @@ from mmload.pipeline import machine
 from mmload.pipeline.groups import in_groups, ungrouped
 from mmload.pipeline.meters import Meters
 from mmload.pipeline.queue import bytes_in
+from mmload.pipeline.ranks import local_ranks
 from mmload.pipeline.run import Run
 from mmload.pipeline.stages import FlatMap, Map, Source, Stage
 from mmload.samplers.base import Sampler, SamplerOptions
@@ -69,14 +70,14 @@ class Stages:
     options: SamplerOptions
     cache: LoaderCache
     device: DeviceStage
-    counts: WorkerCounts
+    count_workers: Callable[[], WorkerCounts]
     storage: Storage
 
     def __post_init__(self) -> None:
-        spec, stall_warning = self.device.spec, self.options.stall_warning
+        spec = self.device.spec
         self.meters = Meters(weigh=count_samples)
-        self._helpers = Helpers(self.counts, spec, self.storage, self.meters, stall_warning)
-        self._tuners = tuners_for(self.counts.threads) if self.counts.is_tuned else {}
+        self._size_for_machine()
+        self._has_run, self._local_ranks = False, local_ranks()
         self._buffers = Buffers()
         self._new_planner = functools.partial(
             Planner, Locator(spec), self.sampler, self.cache, self.storage, self.options.window_size
@@ -85,8 +86,13 @@ class Stages:
 
     def run_epoch(self, place: Place) -> FinishedSteps:
         """Yield the rest of an epoch."""
+        # Lightning starts the other ranks only after the loaders have been made.
+        if not self._has_run and self._local_ranks != local_ranks():
+            self._size_for_machine()
+        self._has_run = True
         if transfer := self.device.connect():  # By now the rank has chosen its GPU.
             self._buffers, self._helpers.pinner = transfer.buffers(), transfer.pin
+        self._helpers.gpu = self.device.gpu
         machine.release_now_and_then()
         torch.get_num_threads()  # Settles this thread's count before the workers change theirs.
         planner, self._next_planner = self._next_planner, self._new_planner()
@@ -103,6 +109,12 @@ class Stages:
         self.storage.scheduler.close()
         self.meters.stop_all()
         self._buffers.clear()
+
+    def _size_for_machine(self) -> None:
+        self.counts = counts = self.count_workers()
+        spec, stall_warning = self.device.spec, self.options.stall_warning
+        self._helpers = Helpers(counts, spec, self.storage, self.meters, stall_warning)
+        self._tuners = tuners_for(counts.threads) if counts.is_tuned else {}
 
     def _start(
         self, place: Place, planner: Planner, builder: BatchBuilder, ending: contextlib.ExitStack
@@ -157,10 +169,12 @@ class Stages:
         """Take each step through the same stages in turn, on the calling thread."""
         for window in windows:
             for planned in planner.locate(window):
-                finished = self._build(planner, planner.fetch_now(planned), builder)
+                with self.device.on_gpu():
+                    finished = self._build(planner, planner.fetch_now(planned), builder)
                 yield self._send(planner, finished) if self.device.is_used else finished
 
     def _run(self, stages: list[Stage]) -> Generator[Any, None, None]:
+        self.storage.scheduler.use_gpu(self.device.gpu)
         yield from Run(stages, self.storage.scheduler, self.meters, self.options.stall_warning)
 
     def _build(self, planner: Planner, planned: PlannedStep, builder: BatchBuilder) -> FinishedStep:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import logging
 import os
 import warnings
@@ -158,7 +159,8 @@ class Loader:
         storage = dataset._storage.on(self._scheduler, registry)
         self._sampler = sampler_for(dataset, self._options, storage)
         loader_cache = LoaderCache(cache, device_stage.spec, dataset, self._sampler, storage)
-        counts = worker_counts(
+        count_workers = functools.partial(
+            worker_counts,
             threads,
             processes,
             device_stage.spec,
@@ -171,7 +173,7 @@ class Loader:
             options=self._options,
             cache=loader_cache,
             device=device_stage,
-            counts=counts,
+            count_workers=count_workers,
             storage=storage,
         )
         self._position = Position(self._sampler, shuffled=shuffle)

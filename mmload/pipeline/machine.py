@@ -6,24 +6,27 @@ import math
 import os
 import sys
 import time
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from mmload.pipeline.ranks import local_ranks, local_tasks, variable
+
 _CGROUP = Path("/sys/fs/cgroup")
-# Each entry lists the files that together hold a limit: cgroup v2, then v1.
-_QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
-_MEMORY_FILES = (("memory.max",), ("memory/memory.limit_in_bytes",))
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+# The files that together hold a limit, by controller. In cgroup v2 the controller has no name.
+_QUOTA_FILES = {"": ("cpu.max",), "cpu": ("cpu.cfs_quota_us", "cpu.cfs_period_us")}
+_MEMORY_FILES = {"": ("memory.max",), "memory": ("memory.limit_in_bytes",)}
 _RELEASE_SECONDS = 3.0
 
 _last_release = time.monotonic()
 
 
 def usable_cores() -> int:
-    """Return this rank's share of the cores that CPU affinity and the cgroup quota allow."""
-    machine = os.cpu_count() or 1
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else machine
-    if quota := _limit(_QUOTA_FILES):
-        allowed = min(allowed, math.ceil(quota[0] / quota[1]))
-    return max(1, allowed // _local_ranks())
+    """Return this rank's share of the cores that its launcher, affinity and cgroups allow."""
+    quotas = [
+        math.ceil(quota / period) // ranks for (quota, period), ranks in _limits(_QUOTA_FILES)
+    ]
+    return max(1, min(_affinity(0), _cores_of_all_ranks() // local_ranks(), *quotas))
 
 
 def has_gil() -> bool:
@@ -34,11 +37,9 @@ def memory() -> tuple[int, int]:
     """Return the bytes that this process holds, and how many more are its to take."""
     import psutil
 
-    used, spare = psutil.Process().memory_info().rss, psutil.virtual_memory().available
-    spare //= _local_ranks()
-    if limit := _limit(_MEMORY_FILES):
-        spare = min(spare, limit[0] // _local_ranks() - used)
-    return used, spare
+    used = psutil.Process().memory_info().rss
+    under_limits = [limit // ranks - used for (limit,), ranks in _limits(_MEMORY_FILES)]
+    return used, min([psutil.virtual_memory().available // local_ranks(), *under_limits])
 
 
 def release_freed_memory() -> None:
@@ -59,14 +60,42 @@ def release_now_and_then() -> None:
         release_freed_memory()
 
 
-def _local_ranks() -> int:
-    return max(1, int(os.environ.get("LOCAL_WORLD_SIZE") or 1))
+def _cores_of_all_ranks() -> int:
+    """Return the cores that this machine's ranks share. A launcher may bind each to a few."""
+    own, tasks = _affinity(0), local_tasks()
+    if granted := variable("SLURM_CPUS_ON_NODE") or variable("SLURM_CPUS_PER_TASK") * tasks:
+        return granted if tasks > 1 else min(granted, own)
+    if tasks > 1 or "TORCHELASTIC_RUN_ID" in os.environ:  # The parent is the launcher.
+        with contextlib.suppress(OSError):
+            return max(own, _affinity(os.getppid()))
+    return own
 
 
-def _limit(choices: tuple[tuple[str, ...], ...]) -> list[int] | None:
-    for names in choices:
-        with contextlib.suppress(OSError, ValueError):  # No such cgroup, or its limit is "max".
-            numbers = [int(word) for name in names for word in (_CGROUP / name).read_text().split()]
+def _affinity(pid: int) -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(pid))
+    return os.cpu_count() or 1
+
+
+def _limits(files: Mapping[str, tuple[str, ...]]) -> Iterator[tuple[list[int], int]]:
+    """Yield the limit of each cgroup around this process, and how many ranks share that limit."""
+    for controller, names in files.items():
+        own, ranks = _own_cgroup(controller), local_ranks()
+        for group in (own, *own.parents):
+            try:
+                text = " ".join((_CGROUP / controller / group / name).read_text() for name in names)
+                numbers = [int(word) for word in text.split()]
+            except (OSError, ValueError):  # No such cgroup, or its limit is "max".
+                continue
             if numbers and numbers[0] > 0:
-                return numbers
-    return None
+                is_one_task = group.name.startswith("task_")  # As Slurm names them.
+                yield numbers, max(1, ranks // local_tasks()) if is_one_task else ranks
+
+
+def _own_cgroup(controller: str) -> Path:
+    with contextlib.suppress(OSError, ValueError):
+        for line in _OWN_CGROUPS.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controller in controllers.split(","):
+                return Path(path.lstrip("/"))
+    return Path()

@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 
 from mmload import options
 from mmload.pipeline.context import is_async
+from mmload.pipeline.current_gpu import current_gpu
 from mmload.pipeline.machine import usable_cores
 from mmload.pipeline.meters import Meters
 from mmload.pipeline.queue import END
@@ -162,6 +163,7 @@ class Pipeline:
     def _start(self, scheduler: Scheduler) -> Run:
         self._meters = Meters(self._meters.tracer)
         self._schedulers.add(scheduler)
+        scheduler.use_gpu(current_gpu())
         return Run(self._stages, scheduler, self._meters, self._stall_warning)
 
     def _remedy(self, name: str) -> str:

@@ -13,6 +13,8 @@ from collections.abc import Callable, Coroutine, Hashable, Iterable, Iterator
 from typing import Any, Protocol, TypeVar
 
 from mmload.errors import Error
+from mmload.pipeline.current_gpu import use_gpu
+from mmload.pipeline.futures import ThreadFuture, start_task
 from mmload.pipeline.workers import LONGEST_SLEEP, Job, Workers
 
 T = TypeVar("T")
@@ -59,20 +61,28 @@ class Scheduler:
         self._pools: dict[tuple[str, int], Workers] = {}
         self._resources: dict[Hashable, Any] = {}
         self._cancels: set[Job] = set()
+        self._gpu: int | None = None
 
     def spawn(self, coroutine: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
-        """Start a coroutine on the loop. Closing the scheduler cancels it."""
-        with self._lock:
-            if self.closed:
-                coroutine.close()
-                raise Error("The loader or pipeline is closed.")
-            if self._loop is None:
-                self._loop = _Loop(self.workers("blocking", _BLOCKING_THREADS))
-                self._loop_thread = threading.Thread(
-                    target=self._serve, args=[self._loop], name="mmload-loop", daemon=True
-                )
-                self._loop_thread.start()
-            return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+        """Start a coroutine on the loop. Closing the scheduler cancels it.
+
+        A signal handler may raise, or close the scheduler, at any line of this. So the loop gets
+        the coroutine in a list, and whichever thread takes it out must run it or close it.
+        """
+        unclaimed = [coroutine]
+        try:
+            future: ThreadFuture[T] = ThreadFuture()
+            with self._lock:
+                if loop := self._running_loop():
+                    with contextlib.suppress(RuntimeError):  # The loop has closed.
+                        loop.call_soon_threadsafe(start_task, unclaimed, future)
+                if self.closed:
+                    raise Error("The loader or pipeline is closed.")
+            return future
+        except BaseException:
+            with contextlib.suppress(IndexError):
+                unclaimed.pop().close()
+            raise
 
     def call_soon(self, function: Callable[[], None]) -> None:
         """Have the loop call a function, unless the scheduler is closed."""
@@ -97,10 +107,19 @@ class Scheduler:
         """Return the pool of this name and size. It stays warm from run to run."""
         with self._lock:
             if (name, count) not in self._pools:
-                self._pools[name, count] = Workers(name, count, self._prepare_thread)
+                self._pools[name, count] = Workers(name, count, self._prepare_thread, self._gpu)
                 if self.closed:
                     self._pools[name, count].stop()
             return self._pools[name, count]
+
+    def use_gpu(self, gpu: int | None) -> None:
+        """Make a GPU the current CUDA device of the loop and of every worker."""
+        with self._lock:
+            if gpu != self._gpu:
+                self._gpu = gpu
+                for pool in self._pools.values():
+                    pool.gpu = gpu
+                self.call_soon(lambda: use_gpu(gpu))
 
     def resource(self, key: Hashable, make: Callable[[], R]) -> R:
         """Return the resource kept under `key`, made at first use and closed with the loop."""
@@ -153,7 +172,23 @@ class Scheduler:
             _ending.update(threads)
             return threads
 
+    def _running_loop(self) -> "_Loop | None":
+        """Return the loop, started if need be, unless the scheduler is closed. Hold the lock."""
+        if not self._loop and not self.closed:
+            loop = _Loop(self.workers("blocking", _BLOCKING_THREADS))
+            thread = threading.Thread(
+                target=self._serve, args=[loop], name="mmload-loop", daemon=True
+            )
+            thread.start()
+            if not self.closed:
+                self._loop, self._loop_thread = loop, thread
+        return None if self.closed else self._loop
+
     def _serve(self, loop: asyncio.AbstractEventLoop) -> None:
+        with self._lock:
+            if loop is not self._loop:  # A signal came while this thread was being started.
+                loop.close()
+                return
         while True:
             # A task that raises these stops the loop. Whoever awaits it must still get them.
             with contextlib.suppress(SystemExit, KeyboardInterrupt):
@@ -181,6 +216,9 @@ class _Loop(asyncio.SelectorEventLoop):
         self._workers = workers
         self._wake_regularly()
 
+    def __del__(self) -> None:
+        """Do nothing. asyncio's own prints a traceback for a loop that Ctrl-C left half built."""
+
     def _wake_regularly(self) -> None:
         if LONGEST_SLEEP:
             self.call_later(LONGEST_SLEEP, self._wake_regularly)
@@ -193,7 +231,7 @@ class _Loop(asyncio.SelectorEventLoop):
 
 def call_on(workers: Workers, function: Callable[..., T], *args: Any) -> asyncio.Future[T]:
     """From a coroutine, call a plain function on one of the workers."""
-    future: concurrent.futures.Future[T] = concurrent.futures.Future()
+    future: ThreadFuture[T] = ThreadFuture()
 
     def job() -> None:
         if future.set_running_or_notify_cancel():

@@ -10,6 +10,8 @@ import sysconfig
 import threading
 from collections.abc import Callable
 
+from mmload.pipeline.current_gpu import use_gpu
+
 Job = Callable[[], None]
 
 #: The longest that an idle thread sleeps. A free-threaded Python may free an object only when the
@@ -21,9 +23,13 @@ class Workers:
     """A pool of up to `count` threads that take jobs in order. Any thread may call any method.
 
     Jobs report their own results and must not raise.
+
+    Attributes:
+        gpu: The current CUDA device for the jobs that start from now on.
     """
 
-    def __init__(self, name: str, count: int, prepare: Job | None) -> None:
+    def __init__(self, name: str, count: int, prepare: Job | None, gpu: int | None) -> None:
+        self.gpu = gpu
         self.threads: list[threading.Thread] = []
         self._name = name
         self._count = count
@@ -67,7 +73,10 @@ class Workers:
     def _work(self) -> None:
         if self._prepare:
             self._prepare()
+        gpu = None
         while job := self._next_job():
+            if gpu != self.gpu:
+                use_gpu(gpu := self.gpu)
             if not self._stopped:
                 job()
             del job  # An idle thread must not keep the last item alive.

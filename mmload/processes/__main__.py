@@ -26,7 +26,9 @@ def main() -> None:
         sys.stdout.reconfigure(line_buffering=True)  # Helpers are killed, not asked to flush.
     parent, *files = map(int, sys.argv[1:])
     _die_with(parent)
-    from mmload.processes.server import Server  # Torch takes seconds, in which the parent may die.
+    import torch  # It takes seconds, in which the parent may die.
+
+    from mmload.processes.server import Server
 
     channels = [Channel(socket.socket(fileno=file)) for file in files]
     try:
@@ -35,7 +37,7 @@ def main() -> None:
         return
     server = Server(preloaded)
     gc.freeze()  # A collection would otherwise write to, and so copy, every shared page.
-    first, own = os.getpid(), channels[0]
+    first, own, has_used_cuda = os.getpid(), channels[0], torch.cuda.is_initialized()
     siblings: list[int] = []
     # The only threads are idle ones of native libraries, such as Arrow's, which allow for forks.
     warnings.filterwarnings("ignore", "This process .* is multi-threaded", DeprecationWarning)
@@ -43,6 +45,8 @@ def main() -> None:
         if not (pid := os.fork()):
             _die_with(first)
             own, siblings = channel, []
+            if has_used_cuda:  # A fork cannot. If the work needs to, fail before any job is given.
+                server = Server(preloaded)
             break
         siblings.append(pid)
     for channel in channels:

@@ -13,6 +13,7 @@ from typing import Any
 import cloudpickle
 
 from mmload.errors import Error
+from mmload.pipeline.futures import ThreadFuture
 from mmload.pipeline.scheduler import Scheduler
 from mmload.processes import messages
 from mmload.processes.channel import Channel
@@ -34,7 +35,7 @@ class PendingResults:
         self.failure: messages.PickledError | None = None
 
     def add(self) -> concurrent.futures.Future[Any]:
-        future: concurrent.futures.Future[Any] = concurrent.futures.Future()
+        future: ThreadFuture[Any] = ThreadFuture()
         future.set_running_or_notify_cancel()  # A cancel must not take it out of the queue.
         self.results.append(future)
         if self.failure:

@@ -1,36 +1,30 @@
-from unittest import mock
-
 import pytest
 import torch
-from torch.overrides import TorchFunctionMode
+
+from tests.device.simulation import SimulatedGpus
 
 
-class OnTheCpu(TorchFunctionMode):
-    """Has torch do on the CPU whatever it is asked to do on a GPU."""
-
-    def __init__(self, _):
-        super().__init__()
-
-    def __torch_function__(self, function, types, arguments=(), options=None):
-        def moved(value):
-            is_gpu = isinstance(value, torch.device) and value.type == "cuda"
-            return torch.device("cpu") if is_gpu else value
-
-        if function is torch.Tensor.pin_memory:
-            return arguments[0]
-        options = {name: moved(value) for name, value in (options or {}).items()}
-        options.pop("pin_memory", None)
-        return function(*map(moved, arguments), **options)
+class RealGpus:
+    def delayed(self, kernel):
+        torch.cuda._sleep(200_000_000)
+        kernel()
 
 
 @pytest.fixture(params=["simulated", pytest.param("real", marks=pytest.mark.gpu)])
-def cuda(request, monkeypatch):
-    """The device "cuda". The simulated one has torch's CUDA calls, and works on CPU tensors."""
-    if request.param == "simulated":
-        for name in ("Event", "Stream", "cudart", "current_stream", "set_device"):
-            monkeypatch.setattr(torch.cuda, name, mock.MagicMock())
-        monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-        monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
-        for name in ("device", "stream"):  # All of mmload's work on a GPU lies inside these.
-            monkeypatch.setattr(torch.cuda, name, OnTheCpu)
+def gpus(request, monkeypatch):
+    """The machine's GPUs. `delayed(kernel)` queues work that the current stream gets to late."""
+    return SimulatedGpus(monkeypatch) if request.param == "simulated" else RealGpus()
+
+
+@pytest.fixture
+def cuda(gpus):
     return "cuda"
+
+
+@pytest.fixture
+def last_gpu(gpus):
+    """The index of a GPU that new threads do not start on."""
+    if torch.cuda.device_count() < 2:
+        pytest.skip("there is only one GPU")
+    yield torch.cuda.device_count() - 1
+    torch.cuda.set_device(0)

@@ -3,6 +3,7 @@
 import PIL.Image
 import pytest
 import torch
+import torchcodec.decoders
 
 import mmload
 from mmload.device import nvjpeg, resample
@@ -78,6 +79,45 @@ def test_a_batch_without_a_jpeg(cuda):
 def test_refused_jpegs_are_decoded_on_the_cpu(cuda, monkeypatch):
     monkeypatch.setattr(nvjpeg, "decode", lambda files, device: [None] * len(files))
     assert_as_on_the_cpu(rows(*photos()), cuda, size=32, crop="random_resized")
+
+
+def failing(monkeypatch, error, is_bad):
+    """Have TorchCodec raise for any batch with a file for which `is_bad` is true."""
+
+    def decode_jpeg(files, device):
+        if any(is_bad(file.numpy().tobytes()) for file in files):
+            raise error
+        return original(files, device=device)
+
+    original = torchcodec.decoders.decode_jpeg
+    monkeypatch.setattr(torchcodec.decoders, "decode_jpeg", decode_jpeg)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        RuntimeError("CUDA error: an illegal memory access was encountered"),
+        RuntimeError("decode, DecodeJpegCuda.cpp:1, Failed to create nvjpeg state: 2"),
+        RuntimeError("Failed to decode JPEG (nvjpegDecodeJpegDevice): 5"),
+        RuntimeError("Failed to decode batch: 6"),
+        torch.OutOfMemoryError("Tried to allocate 2 GiB"),
+    ],
+    ids=str,
+)
+def test_a_fault_of_the_gpu_is_raised_and_blamed_on_no_file(cuda, monkeypatch, error):
+    failing(monkeypatch, error, lambda file: True)
+    fields = {"image": mmload.Image(size=8, decode="cuda")}
+    with pytest.raises(type(error)) as caught:
+        load_all(rows(*photos(2)), fields, device=cuda, on_error="skip")
+    assert caught.value is error
+
+
+@pytest.mark.parametrize("status", [3, 6])
+def test_one_file_that_nvjpeg_refuses_is_logged(cuda, monkeypatch, caplog, status):
+    files, message = photos(3), f"DecodeJpegCuda.cpp:1, Failed to decode batch: {status}"
+    failing(monkeypatch, RuntimeError(message), files[1].__eq__)
+    assert_as_on_the_cpu(rows(*files), cuda, size=32)
+    assert [message in each for each in caplog.messages] == [True]
 
 
 @pytest.mark.filterwarnings("ignore:This batch has stand-ins")

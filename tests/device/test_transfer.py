@@ -2,10 +2,12 @@
 
 import collections
 import dataclasses
+import types
 
 import numpy as np
 import pytest
 import torch
+from torch.nn.utils.rnn import pack_sequence
 
 import mmload
 from tests.making import encoded, load_all
@@ -44,6 +46,45 @@ def test_prefetch_copies_nested_tensors(device):
         "text",
         3,
     )
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_packed_sequence_keeps_its_sizes_on_the_cpu(device):
+    packed = pack_sequence([torch.ones(1), torch.ones(2)], enforce_sorted=False)
+    (batch,) = mmload.prefetch([{"x": packed}], device)
+    assert [each.device.type for each in batch["x"]] == [device, "cpu", device, device]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_value_with_a_method_to_moves_itself(device):
+    @dataclasses.dataclass
+    class Graph:
+        nodes: torch.Tensor
+        sizes: torch.Tensor
+
+        def to(self, device):  # In place, and so it returns nothing.
+            self.nodes = self.nodes.to(device)
+
+    (([graph], kind),) = mmload.prefetch([([Graph(torch.ones(2), torch.ones(1))], Graph)], device)
+    assert (graph.nodes.device.type, graph.sizes.device.type, kind) == (device, "cpu", Graph)
+
+
+class Encoding(collections.UserDict):
+    def to(self, device):
+        return self
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        collections.deque,
+        lambda items: types.MappingProxyType({0: items[0]}),
+        lambda items: Encoding({0: items[0]}),
+    ],
+)
+def test_other_containers_leave_no_tensor_behind(wrap):
+    (batch,) = mmload.prefetch([wrap([[torch.ones(1)]])], "meta")
+    assert batch[0][0].is_meta
 
 
 @pytest.mark.parametrize("device", ["cpu", *DEVICES])

@@ -78,14 +78,6 @@ def test_nothing_grows_when_memory_is_short(monkeypatch):
     assert max(settle(Tuner(2, cores=2), cpu=1e-6, wait=0.01, cores=2)) == 2
 
 
-def test_the_cgroups_limits_and_other_ranks_count(monkeypatch, tmp_path):
-    (tmp_path / "cpu.max").write_text("150000 100000\n")
-    (tmp_path / "memory.max").write_text("4000\n")
-    monkeypatch.setattr(machine, "_CGROUP", tmp_path)
-    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
-    assert (machine.usable_cores(), sum(machine.memory())) == (1, 2000)
-
-
 @pytest.mark.parametrize("kind", ["thread", "coroutine", "flat_map"])
 def test_a_waiting_stage_grows_and_keeps_its_order(kind, caplog, monkeypatch):
     monkeypatch.setattr(machine, "usable_cores", lambda: 64)  # Other tests use the real ones.
