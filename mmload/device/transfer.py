@@ -10,6 +10,7 @@ import torch
 from mmload.device.buffers import Buffers, Memory
 from mmload.device.nested import moved, tensors_in
 from mmload.errors import Error
+from mmload.pipeline.current_gpu import current_gpu
 
 Device = str | int | torch.device
 
@@ -166,3 +167,8 @@ def transfer_to(device: torch.device) -> Transfer:
         return Transfer(device)
     index = torch.cuda.current_device() if device.index is None else device.index
     return CudaTransfer(torch.device("cuda", index))
+
+
+def gpu_of_rank(transfer: Transfer | None) -> int | None:
+    """Return the GPU for the user's code on workers: that of the batches, or else the caller's."""
+    return transfer.device.index if isinstance(transfer, CudaTransfer) else current_gpu()

@@ -13,7 +13,7 @@ import torch
 from torch.utils.data._utils.pin_memory import pin_memory
 
 from mmload.device.torch_threads import use_one_torch_thread
-from mmload.device.transfer import Transfer, transfer_to
+from mmload.device.transfer import Transfer, gpu_of_rank, transfer_to
 from mmload.drop_in.copies import Holds, has_a_position, is_cut_off_by_a_fork, own_copy
 from mmload.drop_in.helpers import Helpers
 from mmload.drop_in.torch_workers import TorchWorkers
@@ -221,6 +221,7 @@ class Workers:
             ending.callback(end)
             ending.callback(scheduler.close)
             stages = [*stages, Map(name="copy", function=sent, buffer=1)]
+            scheduler.use_gpu(gpu_of_rank(self._transfer))
             run = Run(stages, scheduler, meters, STALL_SECONDS)
             ending.callback(run.cancel)
             get = functools.partial(run.get, request.timeout or None)

@@ -9,11 +9,10 @@ import torch
 
 from mmload.batch.job import Result
 from mmload.batch.spec import BatchSpec
-from mmload.device.transfer import Transfer, transfer_to
+from mmload.device.transfer import Transfer, gpu_of_rank, transfer_to
 from mmload.errors import SampleError
 from mmload.fields import on_device
 from mmload.fields.image.field import Image
-from mmload.pipeline.current_gpu import current_gpu
 
 
 class DeviceStage:
@@ -24,8 +23,7 @@ class DeviceStage:
         cpu_spec: The same, with every picture decoded on the host.
         is_used: Whether batches go to a device at all.
         decodes, could_decode: Whether the device decodes pictures, or else could be asked to.
-        gpu: Where `.cuda()` in the user's code should lead during this loop: the batches' GPU, or
-            else the caller's.
+        gpu: Where `.cuda()` in the user's code should lead during this loop.
     """
 
     def __init__(self, spec: BatchSpec, device: torch.device | None) -> None:
@@ -70,8 +68,7 @@ class DeviceStage:
         if self._device:
             self._transfer = self._transfer or transfer_to(self._device)
             self._transfer.follow_caller()
-        target = self._transfer and self._transfer.device
-        self.gpu = target.index if target and target.type == "cuda" else current_gpu()
+        self.gpu = gpu_of_rank(self._transfer)
         return self._transfer if is_first else None
 
     def on_gpu(self) -> contextlib.AbstractContextManager[Any]:

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import mmload
+from mmload.pipeline.current_gpu import prefer_gpu
 
 
 def note_gpu(values):
@@ -41,6 +42,15 @@ def test_the_drop_in_without_workers_leaves_the_callers_gpu(last_gpu):
     assert [torch.cuda.current_device() for _ in loader] == [0, 0]
 
 
+def test_the_drop_ins_threads_run_on_the_ranks_gpu(last_gpu):
+    def collate(_):
+        return torch.cuda.current_device()
+
+    torch.cuda.set_device(last_gpu)
+    with mmload.DataLoader(range(2), num_workers=2, processes=0, collate_fn=collate) as loader:
+        assert list(loader) == [last_gpu] * 2
+
+
 def test_a_pipelines_stages_run_on_the_callers_gpu(last_gpu):
     async def on_the_loop(found):
         return [*found, torch.cuda.current_device()]
@@ -54,6 +64,16 @@ def test_a_loader_without_a_device_does_not_start_cuda(numbers, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
     monkeypatch.setattr(torch.cuda, "_lazy_init", lambda: pytest.fail("It started CUDA."))
     assert len(list(numbers(2, threads=2))) == 2
+
+
+def test_helpers_choose_the_ranks_gpu_without_making_a_context(monkeypatch):
+    chosen = []
+    monkeypatch.setattr(torch.cuda, "set_device", pytest.fail)
+    assert callable(torch.cuda._maybe_exchange_device)  # It is private, so a release may drop it.
+    monkeypatch.setattr(torch.cuda, "_maybe_exchange_device", chosen.append)
+    for gpu in (None, 0, 3):
+        prefer_gpu(gpu)
+    assert chosen == [3]
 
 
 @pytest.mark.gpu
