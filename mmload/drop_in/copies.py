@@ -31,6 +31,8 @@ _SHARED = (
     torch.nn.Module,
     np.ndarray,
 )
+_RANDOM_GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, torch.Generator)
+_BETWEEN_THREADS = (queue.Queue, queue.SimpleQueue, threading.Thread)
 
 
 class Holds(Exception):
@@ -49,7 +51,7 @@ def is_cut_off_by_a_fork(value: Any) -> bool:
         return not (value.closed or isinstance(value, io.BytesIO | io.StringIO)) and (
             value.readable() and (value.writable() or not value.seekable())
         )
-    return isinstance(value, Iterator | queue.Queue | queue.SimpleQueue | threading.Thread)
+    return isinstance(value, (Iterator, *_RANDOM_GENERATORS, *_BETWEEN_THREADS))
 
 
 def own_copy(work: Work, *, refuses: Callable[[Any], bool] = lambda value: False) -> Work:

@@ -131,16 +131,28 @@ class Worker:
                 return Outcome(job.worker, number, Raised(error))
         return Outcome(job.worker, number, value)
 
+    def set_up_pipe(self, start: Start) -> None:
+        """Give a DataPipe its seed and its shard.
+
+        torch walks a pipe with a global hook, so the loop's thread does this for worker threads.
+        """
+        work, pipe = self._work, self._work.dataset
+        if isinstance(pipe, IterDataPipe):
+            shuffles = torch.Generator().manual_seed(start.seeds.shared)
+            graph_settings.apply_random_seed(pipe, shuffles)
+        if isinstance(pipe, IterDataPipe | MapDataPipe):
+            shard = start.worker * work.world_size + work.rank
+            graph_settings.apply_sharding(pipe, start.workers * work.world_size, shard)
+
     def _begin(self, start: Start) -> NoBatch:
         dataset, self._seeds = self._work.dataset, start.seeds
         self._items: Iterator[Any] = itertools.chain.from_iterable([dataset])
-        if isinstance(dataset, IterDataPipe):
-            shuffles = torch.Generator().manual_seed(start.seeds.shared)
-            graph_settings.apply_random_seed(dataset, shuffles)
+        if self._place != "thread":
+            self.set_up_pipe(start)
         if not self._lasting.is_initialised:
             self._become(start.worker, start.workers, start.seeds.base)
             with self._lasting.generators:
-                self._initialise(start.worker, start.workers)
+                self._initialise(start.worker)
         return NoBatch.STARTED
 
     def _become(self, worker: int, workers: int, base: int) -> None:
@@ -158,11 +170,8 @@ class Worker:
             entropy = [worker, base % 2**32, base >> 32, 0]
             np.random.seed(np.random.SeedSequence(entropy).generate_state(4))
 
-    def _initialise(self, worker: int, workers: int) -> None:
+    def _initialise(self, worker: int) -> None:
         work = self._work
-        if isinstance(work.dataset, IterDataPipe | MapDataPipe):
-            shard = worker * work.world_size + work.rank
-            graph_settings.apply_sharding(work.dataset, workers * work.world_size, shard)
         if work.init and self._place != "caller":
             marked = torch.get_rng_state()
             marked[_UNREAD_BYTE] ^= 1  # So that seeding shows, even with the worker's own seed.

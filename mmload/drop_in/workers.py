@@ -137,7 +137,10 @@ class Workers:
             processes = (work.is_persistent and self._persistent) or self._new_processes(request)
             made = processes.outcomes(request.jobs, request.seeds)
         except Holds as holds:
-            self.move_to_threads(f"it holds a {holds}, from which a process would be cut off")
+            self.move_to_threads(
+                f"it holds a {holds}, of which each would get a new copy in every loop (pass "
+                "num_workers if that is fine)"
+            )
             return None
         except Exception as error:
             if self._persistent:  # They did start, for an earlier loop.
@@ -181,6 +184,8 @@ class Workers:
         if not (request.work.is_persistent and self._on_threads):
             self._on_threads = self._thread_workers(request.work, request.num_workers)
         workers = [worker.successor() for worker in self._on_threads]
+        for number, worker in enumerate(workers):
+            worker.set_up_pipe(Start(number, len(workers), request.seeds))
         scheduler, meters = _new_scheduler(), Meters()
         pools = [scheduler.workers(f"worker-{number}", 1) for number in range(len(workers))]
         meter = meters.stage("worker")

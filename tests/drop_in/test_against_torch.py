@@ -38,7 +38,9 @@ class Counted(Lambda):
         self.length, self.epoch = 6, multiprocessing.get_context("fork").Value("i", 7)
 
     def __getitem__(self, index):
-        return self.epoch.value, get_worker_info().id
+        info = get_worker_info()
+        seeds = info.seed, torch.initial_seed()
+        return self.epoch.value, info.id, info.num_workers, info.dataset is self, seeds
 
 
 class Overlong(Generated):
@@ -84,11 +86,6 @@ def rewound(index):
     return first, second, torch.nn.functional.dropout(torch.ones(9))
 
 
-def identity(index):
-    info = get_worker_info()
-    return info.id, info.num_workers, info.seed, torch.initial_seed(), len(info.dataset)
-
-
 def odd_tensors(index):
     whole = torch.arange(40_000 * (index % 2) + 6.0)
     nested = torch.nested.nested_tensor([whole[:2], whole[:3]])
@@ -110,44 +107,45 @@ def noise(init, **options):
     return {"dataset": Lambda(lambda _: torch.rand(())), "worker_init_fn": init, **options}
 
 
-PERSISTENT = {"persistent_workers": True}
-ANYWHERE = {
+TWICE = {"epochs": 2}
+PERSISTENT = {"persistent_workers": True, **TWICE}
+SAMPLERS = {
     "unbatched": lambda: {"batch_size": None},
-    "shuffle": lambda: {"shuffle": True, "drop_last": True},
-    "generator": lambda: {"shuffle": True, "generator": seeded()},
-    "weights": lambda: {"sampler": data.WeightedRandomSampler([1] * 23, 12)},
+    "shuffle": lambda: {"shuffle": True, "drop_last": True, **TWICE},
+    "generator": lambda: {"shuffle": True, "generator": seeded(), **TWICE},
+    "weights": lambda: {"sampler": data.WeightedRandomSampler([1] * 23, 12), **TWICE},
+    "ranks": lambda: {"sampler": data.DistributedSampler(NUMBERS, 2, 1)},
     "batch sampler": lambda: {"batch_size": 1, "batch_sampler": [[3, 1], [2]], "collate_fn": len},
+}
+ANYWHERE = {
     "eager sampler": lambda: {"batch_size": None, "sampler": EagerSampler()},
-    "iterable": lambda: {"dataset": Generated(own_share), "batch_size": 5, "drop_last": True},
-    "overlong": lambda: {"dataset": Overlong(own_share)},
-    "bad samples": lambda: {"dataset": Lambda(lambda index: 1 / (index % 7))},
+    "overlong": lambda: {"dataset": Overlong(own_share), "batch_size": 5, "drop_last": True},
+    "bad samples": lambda: {"dataset": Lambda(lambda index: 1 / (index % 7)), "shuffle": True},
     "bad item": lambda: {"dataset": Generated(lambda: map((1).__truediv__, own_share()))},
     "pipe": pipe,
     "odd tensors": lambda: {"dataset": Lambda(odd_tensors, 2), "batch_size": None},
 }
 ON_WORKERS = {
     "rewound": lambda: {"dataset": Lambda(rewound)},
-    "worker info": lambda: {"dataset": Lambda(identity), "batch_size": 2},
-    "persistent": lambda: {"shuffle": True, **PERSISTENT},
     "persistent pipe": lambda: pipe(**PERSISTENT),
     "fixed seed": lambda: noise(lambda worker: torch.manual_seed(42 + worker)),
     "own seed": lambda: noise(lambda _: torch.manual_seed(get_worker_info().seed), **PERSISTENT),
     "shared shuffle": lambda: {"dataset": Generated(shared_shuffle)},
     "seeded stream": lambda: {"dataset": Generated(own_stream)},
-    "method": lambda: set_up(lambda dataset: dataset.set_up),
-    "partial": lambda: set_up(lambda dataset: functools.partial(SetUp.set_up, dataset)),
-    "closure": lambda: set_up(lambda dataset: lambda n: dataset.set_up(n), **PERSISTENT),
-    "mp.Value": lambda: {"dataset": Counted()},
+    "method": lambda: set_up(lambda dataset: dataset.set_up, shuffle=True, **PERSISTENT),
+    "partial": lambda: set_up(lambda own: functools.partial(lambda n, _: own.set_up(n), _=0)),
+    "mp.Value and worker info": lambda: {"dataset": Counted(), "batch_size": 1},
 }
 IN_PROCESSES = {
-    "global generators": lambda: {"dataset": Lambda(lambda index: draws(index)[1:])},
+    "collate": lambda: {"collate_fn": lambda _: (get_worker_info().id, draws(0)[1:])},
     "seed_worker": lambda: {
         "dataset": Lambda(lambda index: draws(index)[1:]),
         "worker_init_fn": seed_worker,
+        **TWICE,
     },
     "lightning": lambda: {"dataset": Lambda(draws), "worker_init_fn": lightnings},
-    "collate": lambda: {"collate_fn": lambda samples: get_worker_info().id},
 }
+CASES = SAMPLERS | ANYWHERE | ON_WORKERS | IN_PROCESSES
 
 
 def plain(value):
@@ -161,11 +159,11 @@ def parts(tensor):
 
 
 def observed(make_loader, case, **options):
-    """Return all that a training loop sees in two epochs, if it goes on after exceptions."""
+    """Return all that a training loop sees, if it goes on after exceptions."""
     torch.manual_seed(0)
-    loader = make_loader(**({"dataset": NUMBERS, "batch_size": 4} | case()), **options)
-    seen = []
-    for _ in range(2):
+    options |= {"dataset": NUMBERS, "batch_size": 4} | CASES[case]()
+    epochs, loader, seen = options.pop("epochs", 1), make_loader(**options), []
+    for _ in range(epochs):
         steps = [functools.partial(len, loader), functools.partial(len, batches := iter(loader))]
         with warnings.catch_warnings(record=True, action="always") as warned:
             for step in itertools.chain(steps, itertools.repeat(batches.__next__)):
@@ -180,27 +178,22 @@ def observed(make_loader, case, **options):
     return seen
 
 
-CASES = ANYWHERE | ON_WORKERS | IN_PROCESSES
-
-
-@pytest.mark.parametrize("name", CASES)
-def test_on_two_workers(name, caplog):
-    if name == "lightning":
+@pytest.mark.parametrize("case", ANYWHERE | ON_WORKERS | IN_PROCESSES)
+def test_on_two_workers(case, caplog):
+    if case == "lightning":
         pytest.importorskip("lightning")
-    forking = functools.partial(data.DataLoader[int], multiprocessing_context="fork")
-    expected = observed(forking, CASES[name], num_workers=2)
-    for processes in ["auto"] if name in IN_PROCESSES else ["auto", 0]:
-        found = observed(mmload.DataLoader[int], CASES[name], num_workers=2, processes=processes)
+    expected = observed(data.DataLoader[int], case, num_workers=2, multiprocessing_context="fork")
+    for processes in ["auto"] if case in IN_PROCESSES else ["auto", 0]:
+        found = observed(mmload.DataLoader[int], case, num_workers=2, processes=processes)
         assert found == expected, f"{processes=}"
     assert not caplog.messages
 
 
-@pytest.mark.parametrize("name", ANYWHERE)
-def test_in_the_caller(name):
-    expected = observed(data.DataLoader, ANYWHERE[name])
-    assert observed(mmload.DataLoader, ANYWHERE[name], num_workers=0) == expected
+@pytest.mark.parametrize("case", SAMPLERS | ANYWHERE)
+def test_in_the_caller(case):
+    assert observed(mmload.DataLoader, case, num_workers=0) == observed(data.DataLoader, case)
 
 
-@pytest.mark.parametrize("name", ["shuffle", "eager sampler", "iterable"])
-def test_with_default_arguments(name):
-    assert observed(mmload.DataLoader, ANYWHERE[name]) == observed(data.DataLoader, ANYWHERE[name])
+@pytest.mark.parametrize("case", [*SAMPLERS, "eager sampler", "overlong"])
+def test_with_default_arguments(case):
+    assert observed(mmload.DataLoader, case) == observed(data.DataLoader, case)

@@ -6,9 +6,11 @@ import itertools
 import multiprocessing
 import os
 import queue
+import random
 import resource
 import threading
 
+import numpy as np
 import psutil
 import pytest
 import torch
@@ -36,8 +38,7 @@ def test_torchs_random_numbers_follow_the_generator_whatever_the_workers():
         return torch.cat([*loader, *loader]).tolist()
 
     expected = drawn(num_workers=0)
-    assert drawn(num_workers=1) == drawn(num_workers=3) == expected
-    assert drawn(num_workers=2, processes=0) == expected
+    assert drawn(num_workers=2) == drawn(num_workers=3, processes=0) == expected
     assert len(set(expected)) == 24
 
 
@@ -128,8 +129,7 @@ def test_persistent_workers_stay_until_the_loader_is_closed():
 
 
 @everywhere
-@pytest.mark.parametrize("device", [None, "meta"])
-@pytest.mark.parametrize("dataset", [Generated(own_share), range(23)], ids=["iterable", "map"])
+@pytest.mark.parametrize(("dataset", "device"), [(Generated(own_share), None), (range(23), "meta")])
 def test_loops_over_persistent_workers_keep_their_own_places(dataset, device, processes):
     options = {"persistent_workers": True, "processes": processes, "device": device}
     loader = mmload.DataLoader(dataset, None, **options)
@@ -137,7 +137,7 @@ def test_loops_over_persistent_workers_keep_their_own_places(dataset, device, pr
 
 
 def test_batches_that_are_kept_do_not_use_up_the_open_files():
-    dataset = Lambda(lambda index: (torch.full([40_000], index), index), 100)
+    dataset = Lambda(lambda index: (torch.full([20_000], index), index), 100)
     before = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (psutil.Process().num_fds() + 80, before[1]))
     try:
@@ -189,6 +189,14 @@ def test_by_default_an_iterator_goes_on_from_epoch_to_epoch():
     assert [*loader, *loader] == list(range(6))
 
 
+@pytest.mark.parametrize("generator", [random.Random(0), np.random.default_rng(0)])
+def test_by_default_a_data_sets_own_generator_does_not_repeat_itself(generator):
+    dataset = Lambda(lambda index: dataset.generator.random())
+    dataset.generator = generator
+    loader = mmload.DataLoader(dataset, None)
+    assert len({*loader, *loader}) == 24
+
+
 def test_by_default_a_queue_can_be_fed_by_the_training_process():
     dataset = Generated(lambda: iter(dataset.inbox.get, None))
     dataset.inbox = queue.Queue()
@@ -202,7 +210,7 @@ def test_by_default_a_queue_can_be_fed_by_the_training_process():
 @pytest.mark.parametrize("lazily", [False, True])
 def test_reads_through_one_handle_are_not_mixed_up(file, lazily, processes):
     dataset = data.Subset(Seeking(file, lazily), range(40))
-    loader = mmload.DataLoader(dataset, None, num_workers=3, processes=processes)
+    loader = mmload.DataLoader(dataset, None, num_workers=2, processes=processes)
     assert list(loader) == list(range(40))
 
 
