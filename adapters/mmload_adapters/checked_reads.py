@@ -4,6 +4,7 @@ import abc
 import asyncio
 import gzip
 import io
+import time
 import zlib
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager
@@ -14,6 +15,11 @@ from mmload_adapters.replies import Reply, Version
 
 _UNPACKED_BYTES_KEPT = 2**26
 _HIGHEST_RATIO = 1032  # No byte of gzip unpacks to more.
+_LEAST_RATE = 1000  # In bytes a second, as mmload demands of the bytes that it sees.
+_REPLICAS = (
+    " If it comes from replicas that each have their own ETag or date, pass"
+    ' storage_options={"check_versions": False}.'
+)
 
 
 class CheckedReads(mmload.Adapter):
@@ -21,6 +27,7 @@ class CheckedReads(mmload.Adapter):
 
     def __init__(self, scheme: str, options: Mapping[str, Any]) -> None:
         super().__init__(scheme, options)
+        self._checks_versions = options.get("check_versions", True)
         # A gzip-encoded file has no ranges. Keeping it saves fetching it again for each one.
         self._unpacked: dict[tuple[str, str | None], bytes] = {}
 
@@ -41,9 +48,8 @@ class CheckedReads(mmload.Adapter):
             return
         is_whole = (start, stop) == (0, None) or known.size == "gzip"
         for range in (None,) if is_whole else (_range(start, stop), None):
-            async with self.get(url, range, known.etag) as reply:
-                if reply.status in (412, 416) or (version and not reply.is_of(known)):
-                    raise _changed(url)
+            async with self.get(url, range, known.etag if self._checks_versions else None) as reply:
+                self._check_version(url, reply, known)
                 if not reply.encoding:
                     left = _checked_length(reply, start, stop, known)
                     while piece := await _next_piece(reply):
@@ -53,17 +59,26 @@ class CheckedReads(mmload.Adapter):
                     _check_end(reply, left, stop)
                     return
                 if reply.status == 200:
-                    packed = bytearray()
+                    packed, size, since = bytearray(), 0, time.monotonic()
                     while piece := await _next_piece(reply):
                         packed += piece
                         self.limits.check("file_size", len(packed), "the gzip-encoded file")
-                        yield b""  # Nothing is handed on unchecked, but this is no stall.
+                        if len(packed) - size >= _LEAST_RATE * (time.monotonic() - since):
+                            yield b""  # Nothing is handed on unchecked, but this is no stall.
+                            size, since = len(packed), time.monotonic()
                     data = await asyncio.to_thread(_unpack, packed, reply.encoding, self.limits)
                     if stop is not None:
                         self._keep(url, version, data)
                     yield data[start:stop]
                     return
         raise OSError("it sent a part of the file when asked for all of it")
+
+    def _check_version(self, url: str, reply: Reply, known: Version) -> None:
+        if reply.status == 416 or (known.mark and not reply.has_size_of(known)):
+            raise _changed(url)
+        is_checked = known.mark and self._checks_versions
+        if reply.status == 412 or (is_checked and not reply.has_mark_of(known)):
+            raise _changed(url, _REPLICAS)
 
     def _keep(self, url: str, version: str | None, data: bytes) -> None:
         # A listing gives the packed size, and ranges up to that would lose the rest in silence.
@@ -125,5 +140,5 @@ def _unpack(packed: bytearray, encoding: str, limits: mmload.Limits) -> bytes:
     raise OSError("its gzip encoding is cut short or damaged")
 
 
-def _changed(url: str) -> mmload.StorageError:
-    return mmload.StorageError(f"{url} has changed since it was found. Open the data again.")
+def _changed(url: str, hint: str = "") -> mmload.StorageError:
+    return mmload.StorageError(f"{url} has changed since it was found. Open the data again.{hint}")

@@ -88,12 +88,13 @@ class Reply(NamedTuple):
         mark = quoted(self.headers.get("etag")) or self.headers.get("last-modified")
         return str(Version(size, mark)) if mark else None
 
-    def is_of(self, version: Version) -> bool:
-        mark = (
-            quoted(self.headers.get("etag")) if version.etag else self.headers.get("last-modified")
-        )
-        sizes = {version.length, self.size} - {None}
-        return mark == version.mark and len(sizes) < 2
+    def has_size_of(self, version: Version) -> bool:
+        return len({version.length, self.size} - {None}) < 2
+
+    def has_mark_of(self, version: Version) -> bool:
+        if version.etag:
+            return quoted(self.headers.get("etag")) == version.mark
+        return self.headers.get("last-modified") == version.mark
 
 
 def quoted(etag: str | None) -> str | None:
@@ -109,7 +110,8 @@ def error_for(status: int, reason: str, headers: Mapping[str, str]) -> OSError:
     if status not in (408, 425, 429) and (status < 500 or status == 501):
         return PermissionError(reason)
     error = OSError(reason)
-    error.retry_after = _seconds(headers.get("retry-after", ""))  # type: ignore[attr-defined]
+    retry_after = _seconds(headers.get("retry-after", ""))
+    vars(error).update(retry_after=retry_after, is_busy=status in (429, 503))
     return error
 
 

@@ -32,6 +32,7 @@ from mmload.pipeline import machine
 from mmload.plugin.limits import Limits
 from mmload.plugin.registry import Registry
 from mmload.storage import urls
+from mmload.storage.host import host_of
 from mmload.storage.retry import Retry
 from mmload.storage.storage import Storage, checked_access
 
@@ -84,7 +85,9 @@ class Dataset:
     ) -> None:
         access = checked_access(storage_options, retry, limits)
         self._storage = Storage(Registry(plugins, access.limits), access)
-        root = None if root is None else urls.normalized(root)
+        if root is not None:
+            root = urls.normalized(root)
+            access.homes[host_of(root)] = None
         encoding = options.encoding("encoding", encoding)
         indexer = Indexer.checked(index, scan_limit, on_bad_shard)
         with self._storage.briefly() as storage:

@@ -23,4 +23,5 @@ def address_of(url: str, access: Access) -> str:
 
 def plain_path(url: str) -> str:
     """Return a URL with no query, and with its names spelled as they would be on a disk."""
-    return urllib.parse.unquote(urls.split_query(url)[0]) if urls.is_web(url) else url
+    path = urls.split_query(url)[0]
+    return urllib.parse.unquote(path) if urls.is_web(url) else path

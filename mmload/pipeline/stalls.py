@@ -10,13 +10,15 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from mmload.errors import listed
+from mmload.errors import listed, shown
 from mmload.pipeline.meters import Meters, current_keys
 from mmload.pipeline.queue import Failure
 
 _log = logging.getLogger("mmload")
 
 CHECK_SECONDS = 0.25
+
+_awaited_urls: dict[object, str] = {}  # By the task, or the thread's ident, that waits.
 
 
 class StallWatch:
@@ -81,7 +83,19 @@ def watching(name: str, seconds: float | None) -> Iterator[Callable[..., Any]]:
     thread.join()
 
 
+@contextlib.contextmanager
+def waiting_for(url: str, task: asyncio.Task[Any] | None = None) -> Iterator[None]:
+    """Name the file that a task, or else this thread, waits for, in case that becomes a stall."""
+    _awaited_urls[runner := task or threading.get_ident()] = url
+    try:
+        yield
+    finally:
+        _awaited_urls.pop(runner, None)
+
+
 def _subject(runner: Any, item: Any) -> str:
+    if url := _awaited_urls.get(runner):
+        return f" on {shown(url)}"
     key = getattr(item, "key", None)
     if not (keys := current_keys.get(runner) or ((key,) if isinstance(key, str) else ())):
         return ""

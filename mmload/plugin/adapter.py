@@ -38,6 +38,8 @@ class Adapter(abc.ABC):
 
     A file that a manifest's row names may be a dead link, which is one bad sample. An attribute
     `is_outage = True` says that the trouble is the whole storage's, so it must never be skipped.
+    `is_busy = True` says that the host has too many requests, so fewer are sent at once. A
+    `PermissionError` with a `retry_after` means expired credentials, whose renewal is waited for.
 
     An adapter implements `read` or `stream`, and gets the other from it. With `stream`, a slow
     transfer does not time out, and a broken one goes on where it broke.
@@ -96,7 +98,8 @@ class Adapter(abc.ABC):
     async def refresh(self) -> bool:
         """Get new credentials after a `PermissionError`. Return whether to try once more.
 
-        It is called once for all the requests that were refused together.
+        It is called once for all the requests that were refused together, and again before each of
+        their further tries.
         """
         return False
 

@@ -1,42 +1,36 @@
-"""The one retry layer. Adapters make single attempts, and this decides what follows a failure."""
+"""The one retry layer. Adapters make single attempts, and this repeats and resumes them."""
 
 import asyncio
 import contextlib
 import io
-import logging
-import random
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+import time
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from functools import partial
 from typing import TypeVar
 
-from mmload.errors import Error, shown
+from mmload.errors import Error
 from mmload.plugin.adapter import Adapter, Entry
-from mmload.storage.failures import cleaned, is_outage, marked_like
+from mmload.storage.failures import cleaned
+from mmload.storage.host import REQUESTS_AT_ONCE, Host
 from mmload.storage.location import Location
-from mmload.storage.progress import Progress
+from mmload.storage.progress import LEAST_RATE, Pace, Progress
 from mmload.storage.retry import Retry
+from mmload.storage.streak import FindOutage, Streak
 
 T = TypeVar("T")
-
-_log = logging.getLogger("mmload")
-_jitter = random.SystemRandom()  # Not the global generator, which is the user's.
-
-_TRIES_FOR_A_DEAD_HOST = 3
-_LONGEST_PAUSE = 20.0
-_LONGEST_RETRY_AFTER = 300.0
 
 
 class Gate:
     """The state that all requests to one adapter share. It lives on the event loop.
 
     Attributes:
-        semaphore: Limits the requests in flight. Each try holds it.
+        semaphore: Limits the requests in flight, to all hosts together. Each try holds it.
         refreshes: How often the adapter has been asked for new credentials.
     """
 
-    def __init__(self, adapter: Adapter, requests_at_once: int) -> None:
+    def __init__(self, adapter: Adapter) -> None:
         self.adapter = adapter
-        self.semaphore = asyncio.Semaphore(requests_at_once)
+        self.semaphore = asyncio.Semaphore(REQUESTS_AT_ONCE)
         self.refreshes = 0
         self._refreshing = asyncio.Lock()
         self._is_worth_a_try = False
@@ -56,27 +50,49 @@ class Attempts:
     What it finally raises is an `mmload.Error`, or an `OSError` that is free of credentials.
     """
 
-    def __init__(self, gate: Gate, url: str, retry: Retry, *, patient: bool) -> None:
-        """Unless `patient`, an unreachable host gets three tries."""
+    def __init__(
+        self,
+        gate: Gate,
+        host: Host,
+        url: str,
+        retry: Retry,
+        find_outage: FindOutage,
+        *,
+        from_row: bool = False,
+        takes_turns: bool = True,
+    ) -> None:
+        """Without `takes_turns`, the host's limit on requests at once does not apply."""
         self._gate = gate
         self._adapter = adapter = gate.adapter
+        self._host = host
         self._url = url
         self._retry = retry
         self._timeout = None if adapter.blocking else retry.timeout  # A disk is listed in one page.
-        self._patient = patient
-        self._failures = 0
-        self._refreshed = False
+        self._new_streak = partial(Streak, host, url, retry, find_outage, from_row=from_row)
+        self._streak: Streak | None = None
+        self._takes_turns = takes_turns
+        self._has_turn = False
         self._refreshes_seen = 0
 
+    @property
+    def ended_in_outage(self) -> bool:
+        return self._streak is not None and self._streak.is_outage
+
     async def call(self, request: Callable[[], Awaitable[T]]) -> T:
-        while True:
-            try:
-                async with self._gate.semaphore, asyncio.timeout(self._timeout):
-                    self._refreshes_seen = self._gate.refreshes
-                    return await request()
-            except Exception as error:
-                failure = cleaned(error, self._adapter, self._url, self._retry.timeout)
-            await self._recover(failure)
+        try:
+            while True:
+                await self._take_turn()
+                try:
+                    async with self._gate.semaphore, asyncio.timeout(self._timeout):
+                        self._refreshes_seen = self._gate.refreshes
+                        result = await request()
+                    self._succeed()
+                    return result
+                except Exception as error:
+                    failure = cleaned(error, self._adapter, self._url, self._retry.timeout)
+                await self._recover(failure)
+        finally:
+            self._end_turn()
 
     async def listing(self, depth: int | None) -> list[Entry]:
         """List the URL. The timeout and the attempts hold for each page, not for the whole."""
@@ -85,7 +101,6 @@ class Attempts:
         while True:
             page, token = await self.call(partial(self._adapter.list, self._url, depth, token))
             entries += page
-            self._failures, self._refreshed = 0, False
             if token is None:
                 return entries
 
@@ -96,25 +111,32 @@ class Attempts:
         and a checksum shows that the bytes passed over are the same as before.
         """
         progress = Progress(resumable=location.version is not None)
-        while True:
-            before = progress.given
-            try:
-                async with (
-                    self._gate.semaphore,
-                    contextlib.aclosing(self._transfer(location, progress)) as t,
-                ):
-                    self._refreshes_seen = self._gate.refreshes
-                    async for piece in t:
-                        yield piece
-                return
-            except Exception as error:
-                failure = cleaned(error, self._adapter, self._url, self._retry.timeout)
-            if progress.given > before:
-                self._failures, self._refreshed = 0, False
-            is_whole_file = location.start == 0 and location.stop is None
-            if isinstance(failure, io.UnsupportedOperation) and is_whole_file and progress.skip():
-                continue
-            await self._recover(failure)
+        is_whole_file = location.start == 0 and location.stop is None
+        try:
+            while True:
+                await self._take_turn()
+                before = progress.given
+                try:
+                    async with (
+                        self._gate.semaphore,
+                        contextlib.aclosing(self._transfer(location, progress)) as transfer,
+                    ):
+                        self._refreshes_seen = self._gate.refreshes
+                        async for piece in transfer:
+                            yield piece
+                    self._succeed()
+                    return
+                except Exception as error:
+                    failure = cleaned(error, self._adapter, self._url, self._retry.timeout)
+                # Tries that each drip a few bytes must not go on for ever.
+                least = LEAST_RATE * self._retry.timeout if isinstance(failure, TimeoutError) else 1
+                if progress.given - before >= least:
+                    self._streak = None
+                cannot_resume = isinstance(failure, io.UnsupportedOperation) and is_whole_file
+                if not (cannot_resume and progress.skip()):
+                    await self._recover(failure)
+        finally:
+            self._end_turn()
 
     async def _transfer(
         self, location: Location, progress: Progress
@@ -124,50 +146,70 @@ class Attempts:
         if progress.given == wanted:
             return
         source = self._adapter.stream(location.url, start, location.stop, location.version)
-        async with _closing(source):
+        pace = Pace(self._retry.timeout)
+        try:
             while True:
-                async with asyncio.timeout(self._retry.timeout):
+                asked_at = time.monotonic()
+                async with asyncio.timeout(pace.seconds_left):
                     piece = await anext(source, None)
                 if piece is None:
                     break
+                pace.count(len(piece), time.monotonic() - asked_at)
                 piece = progress.new_part_of(piece, self._url)
                 if wanted is not None and progress.given > wanted:
                     raise io.UnsupportedOperation("it sent more than the range asked for")
                 if piece:
                     yield piece
+        except TimeoutError as error:
+            raise (error if error.args else pace.error()) from None
+        finally:
+            if isinstance(source, AsyncGenerator):
+                await source.aclose()
         progress.end(self._url)
         if wanted is not None and progress.given < wanted:
             raise OSError(f"got {progress.given:,} bytes for a range of {wanted:,}")
 
     async def _recover(self, failure: Exception) -> None:
         """Wait until the next try is due, or raise if there is to be none."""
-        if isinstance(failure, PermissionError) and not self._refreshed:
-            self._refreshed = True
-            if await self.call(partial(self._gate.refresh, self._refreshes_seen)):
-                return
-        final = (Error, FileNotFoundError, PermissionError, io.UnsupportedOperation)
+        is_denied, is_first = isinstance(failure, PermissionError), self._streak is None
+        streak = self._streak = self._streak or self._new_streak()
+        if is_denied and is_first and await self._refresh():
+            return
+        final = (Error, FileNotFoundError, io.UnsupportedOperation)
         if isinstance(failure, final) or self._adapter.blocking:
+            streak.is_outage = False
             try:
                 raise failure
             finally:
                 del failure  # Its traceback holds this frame, and a cycle would keep both.
-        self._failures += 1
-        is_dead = isinstance(failure, ConnectionRefusedError) and not is_outage(failure)
-        has_few_tries = is_dead and not self._patient and self._failures >= _TRIES_FOR_A_DEAD_HOST
-        if has_few_tries or self._failures >= self._retry.attempts:
-            tries = f"{self._failures} times" if self._failures > 1 else "once"
-            raise marked_like(failure, OSError(f"{failure} (tried {tries})")) from failure
-        pause = min(self._retry.backoff * 2.0 ** min(self._failures - 1, 30), _LONGEST_PAUSE)
-        asked = min(getattr(failure, "retry_after", None) or 0, _LONGEST_RETRY_AFTER)
-        pause = asked + _jitter.uniform(0.5, 1) * max(pause, asked / 10)
-        _log.debug("%s: %s. Trying again in %.3f s.", shown(self._url), failure, pause)
-        await asyncio.sleep(pause)
+        streak.add(failure)
+        if not streak.keeps_turn(failure):
+            self._end_turn()
+        await asyncio.sleep(await streak.pause_after(failure))
+        if is_denied:
+            await self._refresh()
 
+    async def _refresh(self) -> bool:
+        """Ask the adapter for new credentials. Their source may have a bad moment too."""
+        try:
+            async with asyncio.timeout(self._timeout):
+                return await self._gate.refresh(self._refreshes_seen)
+        except Exception as error:
+            failure = cleaned(error, self._adapter, self._url, self._retry.timeout)
+        if not isinstance(failure, OSError):
+            raise failure
+        return False
 
-@contextlib.asynccontextmanager
-async def _closing(source: AsyncIterator[bytes]) -> AsyncIterator[None]:
-    try:
-        yield
-    finally:
-        if isinstance(source, AsyncGenerator):
-            await source.aclose()
+    def _succeed(self) -> None:
+        self._host.note_success(has_failed=self._streak is not None)
+        self._streak = None
+
+    async def _take_turn(self) -> None:
+        if self._takes_turns and not self._has_turn:
+            await self._host.take_turn(is_urgent=self._streak is not None)
+            self._has_turn = True
+
+    def _end_turn(self) -> None:
+        if self._has_turn:
+            self._has_turn = False
+            self._host.end_turn()

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from mmload.pipeline.pipeline import Pipeline
 from mmload.plugin.adapter import Entry
-from mmload.storage.remote import REQUESTS_AT_ONCE
+from mmload.storage.host import REQUESTS_AT_ONCE
 from mmload.storage.storage import Storage
 
 T = TypeVar("T")

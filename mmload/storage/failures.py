@@ -31,9 +31,18 @@ def is_outage(error: Exception) -> bool:
     return bool(getattr(error, "is_outage", False))
 
 
+def is_busy(error: Exception) -> bool:
+    """Tell whether the host refused a request because it has too many."""
+    return bool(getattr(error, "is_busy", False))
+
+
+def retry_after(error: Exception) -> float | None:
+    return getattr(error, "retry_after", None)
+
+
 def marked_like(original: Exception, error: OSError) -> OSError:
     vars(error).update(
-        retry_after=getattr(original, "retry_after", None), is_outage=is_outage(original)
+        retry_after=retry_after(original), is_outage=is_outage(original), is_busy=is_busy(original)
     )
     return error
 
@@ -58,7 +67,7 @@ def failed(url: str, error: OSError) -> StorageError:
     elif isinstance(error, FileNotFoundError):
         remedy = " If it was removed on purpose, make the Dataset again."
     elif error.__cause__:
-        remedy = " To wait longer for the storage, pass retry=mmload.Retry(attempts=, timeout=)."
+        remedy = " To wait longer, pass retry=mmload.Retry(attempts=, timeout=, patience=)."
     return StorageError(f"{shown(url)} cannot be read: {_reason(error)}.{remedy}")
 
 

@@ -1,4 +1,4 @@
-"""The progress of a transfer, by which a broken one resumes.
+"""The progress of a transfer, by which a broken one resumes and a slow one is given up.
 
 No byte is lost, repeated or taken from another version of the file.
 """
@@ -6,6 +6,9 @@ No byte is lost, repeated or taken from another version of the file.
 import zlib
 
 from mmload.errors import StorageError, shown
+
+#: In bytes a second. A transfer that is slower than this counts as stalled.
+LEAST_RATE = 1000
 
 
 class Progress:
@@ -47,6 +50,28 @@ class Progress:
     def end(self, url: str) -> None:
         if self._repeated:
             raise _changed(url)
+
+
+class Pace:
+    """The clock of one try, which runs while a piece is waited for.
+
+    It starts again whenever the bytes since its last start have come at `LEAST_RATE`.
+    """
+
+    def __init__(self, timeout: float) -> None:
+        self.seconds_left = self._timeout = timeout
+        self._size = 0
+
+    def count(self, size: int, seconds: float) -> None:
+        """Count a piece and the wait for it. An empty piece says that there is no stall."""
+        self._size += size
+        self.seconds_left -= seconds
+        if not size or self._size >= LEAST_RATE * (self._timeout - self.seconds_left):
+            self.seconds_left, self._size = self._timeout, 0
+
+    def error(self) -> TimeoutError:
+        came = f"only {self._size:,} bytes" if self._size else "nothing"
+        return TimeoutError(f"{came} came for {self._timeout:g} s")
 
 
 def _changed(url: str) -> StorageError:

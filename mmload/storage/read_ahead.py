@@ -5,8 +5,9 @@ import collections
 import dataclasses
 from collections.abc import Awaitable, Callable, Sequence
 
+from mmload.pipeline.stalls import waiting_for
+from mmload.storage.host import REQUESTS_AT_ONCE
 from mmload.storage.location import Location, merge, shared_out
-from mmload.storage.remote import REQUESTS_AT_ONCE
 from mmload.storage.storage import Fetched, Storage, size_of
 
 # More than this in flight would only share the bandwidth with the reads that are needed first.
@@ -80,9 +81,10 @@ class ReadAhead:
 
     async def take(self, pending: PendingReads) -> Fetched:
         """Wait for a group's bytes. Storage errors are raised here, in the order of the data."""
-        for task in [read.task or self._start(read) for read in pending.reads]:
+        for read, task in [(read, read.task or self._start(read)) for read in pending.reads]:
             if not task.done():
-                await asyncio.wait([task])  # Unlike awaiting it, this does not pass a cancel on.
+                with waiting_for(read.location.url, asyncio.current_task()):
+                    await asyncio.wait([task])  # Unlike awaiting it, this passes no cancel on.
             if error := task.result():
                 raise error
         self._held -= (size := size_of(pending.fetched))

@@ -2,69 +2,83 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator
+import dataclasses
+from collections.abc import AsyncGenerator, Sequence
 
 from mmload.errors import SampleError
-from mmload.plugin.adapter import Adapter
+from mmload.plugin.adapter import Adapter, Entry
 from mmload.storage.attempts import Attempts, Gate
-from mmload.storage.failures import failed, is_outage, refused, unreadable
+from mmload.storage.failures import failed, is_busy, is_outage, refused, unreadable
+from mmload.storage.host import Host, host_of
 from mmload.storage.location import Location
-from mmload.storage.retry import Retry
+from mmload.storage.retry import Retry, patience_of
+from mmload.storage.streak import FindOutage, is_denial
 
-REQUESTS_AT_ONCE = 64
-_RECENT_HOSTS = 3
+_HOSTS_KEPT = 1024  # Scraped links name millions, and a host that is named so seldom is no loss.
+_OTHER_WITNESSES = 3
 _UNASKED = 2**25  # Past so many bytes of a file, a request for its size costs next to nothing.
 _SECONDS_TO_ASK = 2
 
+#: The hosts that the user named, each with a file that has come from it, if any has. A manifest's
+#: host is one. A host that only its rows name is not.
+Homes = dict[str, str | None]
+
 
 class Remote:
-    """The maker of one adapter's requests. It lives on the scheduler's loop, and ends with it."""
+    """The maker of one adapter's requests. It lives on the scheduler's loop, and ends with it.
 
-    def __init__(self, adapter: Adapter, retry: Retry, homes: dict[str, str]) -> None:
-        """`homes` is filled with one file's URL for each host that the user named.
+    A dead link is one bad sample, but an outage must not pass for many of them. So a row gets the
+    blame only if a *witness*, which is a file that was read earlier, can still be read.
+    """
 
-        A manifest's host is one. A host that only its rows name is not.
-        """
+    def __init__(self, adapter: Adapter, retry: Retry, homes: Homes) -> None:
+        """`homes` outlives this object, which adds to it."""
         self.adapter = adapter
         self._retry = retry
-        self._gate = Gate(adapter, REQUESTS_AT_ONCE)
+        self._gate = Gate(adapter)
         self._homes = homes
-        self._recent_files: dict[str, str] = {}  # A file from each of the last hosts to send one.
+        self._hosts: dict[str, Host] = {}  # The one that was last used comes last.
+        # A request with patience will ask again, so its witness needs few tries.
+        tries = 2 if patience_of(retry) else retry.attempts
+        self._witness_retry = dataclasses.replace(retry, attempts=tries, patience=0)
 
-    def attempts(self, url: str, *, patient: bool = True) -> Attempts:
-        return Attempts(self._gate, url, self._retry, patient=patient)
+    async def stat(self, url: str) -> Entry:
+        attempts = self._attempts(url, self._outage_behind_lookup)
+        entry = await attempts.call(lambda: self.adapter.stat(url))
+        if not entry.is_folder:
+            self._note_home(url)
+        return entry
+
+    async def list(self, url: str, depth: int | None) -> Sequence[Entry]:
+        return await self._attempts(url, self._outage_behind_lookup).listing(depth)
 
     async def read(self, location: Location) -> bytes | SampleError:
-        """Return a location's bytes, or the error of a row whose file cannot be fetched.
-
-        A dead link is one bad sample, but an outage must not pass for many of them. So the row gets
-        the blame only if a file that was read earlier can still be read, or if no file has been
-        read yet.
-        """
-        host = _host(location.url)
-        patient = not location.from_row or host in self._recent_files or host in self._homes
+        """Return a location's bytes, or the error of a row whose file cannot be fetched."""
+        url, from_row, host = location.url, location.from_row, self._host(location.url)
+        find_outage = self._outage_behind_row if from_row else _outage_behind_file
+        attempts = Attempts(self._gate, host, url, self._retry, find_outage, from_row=from_row)
         try:
-            data = await self._body(location, patient)
+            data = await self._body(attempts.pieces(location), location)
         except SampleError as error:
-            return refused(location.url, error)
+            return refused(url, error)
         except OSError as error:
             is_missing = isinstance(error, FileNotFoundError) and location.may_be_missing
-            may_be_dead_link = location.from_row and not is_outage(error)
-            if is_missing or (may_be_dead_link and not await self._is_down(host)):
-                return unreadable(location.url, error)
-            raise failed(location.url, error) from error
-        if not location.from_row:
-            self._homes[host] = location.url
-        self._recent_files.pop(host, None)
-        self._recent_files[host] = location.url
-        if len(self._recent_files) > _RECENT_HOSTS:
-            del self._recent_files[next(iter(self._recent_files))]
+            may_be_dead_link = from_row and not is_outage(error)
+            if is_missing or (may_be_dead_link and await self._is_dead_link(attempts, host)):
+                return unreadable(url, error)
+            raise failed(url, error) from error
+        host.witness = url
+        if not from_row:
+            self._homes[host.name] = url
         return data
 
     async def pieces(self, location: Location) -> AsyncGenerator[bytes, None]:
+        # A transfer that waits for its reader would hold a turn that the reader may need first.
+        attempts = self._attempts(location.url, _outage_behind_file, takes_turns=False)
         try:
-            async with contextlib.aclosing(self.attempts(location.url).pieces(location)) as pieces:
+            async with contextlib.aclosing(attempts.pieces(location)) as pieces:
                 async for piece in pieces:
+                    self._note_home(location.url)
                     yield piece
         except OSError as error:
             raise failed(location.url, error) from error
@@ -72,9 +86,24 @@ class Remote:
     async def close(self) -> None:
         await self.adapter.close()
 
-    async def _body(self, location: Location, patient: bool) -> bytes:
+    def _host(self, url: str) -> Host:
+        name = host_of(url)
+        host = self._hosts.pop(name) if name in self._hosts else Host(name, self._homes.get(name))
+        self._hosts[name] = host
+        if len(self._hosts) > _HOSTS_KEPT:
+            del self._hosts[next(iter(self._hosts))]
+        return host
+
+    def _note_home(self, url: str) -> None:
+        if not self.adapter.blocking:
+            self._homes[host_of(url)] = self._host(url).witness = url
+
+    def _attempts(self, url: str, find_outage: FindOutage, takes_turns: bool = True) -> Attempts:
+        host = self._host(url)
+        return Attempts(self._gate, host, url, self._retry, find_outage, takes_turns=takes_turns)
+
+    async def _body(self, pieces: AsyncGenerator[bytes, None], location: Location) -> bytes:
         """Gather the bytes. A range's size is known, and checked by whoever asks for it."""
-        pieces = self.attempts(location.url, patient=patient).pieces(location)
         if location.stop is not None:
             return b"".join([piece async for piece in pieces])
         body, size, stated = [], 0, None
@@ -93,27 +122,61 @@ class Remote:
                 return (await self.adapter.stat(url)).size or 0
         return 0
 
-    async def _is_down(self, host: str) -> bool:
-        """Tell whether there is an outage, by reading files that could be read earlier.
+    async def _outage_behind_lookup(self, host: Host, failure: Exception) -> Exception | None:
+        """A look-up may be for a file that does not exist, which servers deny or fail at."""
+        if is_denial(failure, host):
+            return None
+        if host.witness and not (is_outage(failure) or is_busy(failure)):
+            return await self._failure_of([host.witness])
+        return failure
 
-        For a host that the user named, only its own file counts. For a host that only rows name, a
-        file from any recent host does.
-        """
-        if host in self._homes:
-            known_files = [self._recent_files.get(host) or self._homes[host]]
+    async def _outage_behind_row(self, host: Host, failure: Exception) -> Exception | None:
+        if is_outage(failure):
+            return await _outage_behind_file(host, failure)
+        if host.witness:
+            return await self._failure_of([host.witness])
+        if host.name not in self._homes and (others := self._witnesses_besides(host)):
+            return await self._failure_of(others)
+        # Nothing has come yet, so only the failure itself can speak for an outage.
+        if isinstance(failure, ConnectionRefusedError):
+            is_likely = host.name in self._homes
         else:
-            known_files = [*self._recent_files.values()]
-        for url in reversed(known_files):
-            with contextlib.suppress(OSError):
-                with contextlib.suppress(FileNotFoundError):  # That too is an answer.
-                    await self._first_piece(url)
-                return False
-        return bool(known_files)
+            is_likely = (is_busy(failure) or host.fails_widely) and not is_denial(failure, host)
+        return failure if is_likely and patience_of(self._retry) else None
 
-    async def _first_piece(self, url: str) -> None:
-        async with contextlib.aclosing(self.attempts(url).pieces(Location(url))) as pieces:
-            await anext(pieces, None)
+    async def _is_dead_link(self, attempts: Attempts, host: Host) -> bool:
+        """Judge a row whose tries are spent. A host that only rows name may have gone for good."""
+        if not attempts.ended_in_outage:
+            return True
+        others = [] if host.name in self._homes else self._witnesses_besides(host)
+        if is_gone := bool(others) and not await self._failure_of(others):
+            host.witness = None  # So its other rows do not wait.
+        return is_gone
+
+    def _witnesses_besides(self, host: Host) -> Sequence[str]:
+        others = (each for each in reversed(self._hosts.values()) if each is not host)
+        return [each.witness for each in others if each.witness][:_OTHER_WITNESSES]
+
+    async def _failure_of(self, witnesses: Sequence[str]) -> Exception | None:
+        """Ask for each witness in turn. Return `None` once one answers, or else the last error."""
+        failure = None
+        for url in witnesses:
+            attempts = Attempts(self._gate, self._host(url), url, self._witness_retry, _no_outage)
+            try:
+                async with contextlib.aclosing(attempts.pieces(Location(url))) as pieces:
+                    await anext(pieces, None)
+                return None
+            except (FileNotFoundError, SampleError):  # Those too are answers.
+                return None
+            except OSError as error:
+                failure = error.with_traceback(None)
+        return failure
 
 
-def _host(url: str) -> str:
-    return "/".join(url.split("/", 3)[:3])
+async def _outage_behind_file(host: Host, failure: Exception) -> Exception | None:
+    """The loop cannot go on without this file, so all is worth waiting for but a wrong key."""
+    return None if is_denial(failure, host) and not host.witness else failure
+
+
+async def _no_outage(host: Host, failure: Exception) -> None:
+    return None

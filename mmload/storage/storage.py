@@ -15,16 +15,16 @@ from mmload.plugin.adapter import Adapter, Entry
 from mmload.plugin.limits import DEFAULT_LIMITS, Limits
 from mmload.plugin.registry import Registry
 from mmload.storage import urls
+from mmload.storage.client_options import TWINS, picklable, with_configured
 from mmload.storage.failures import failed, refused, unreadable
 from mmload.storage.location import Location, merge, shared_out
-from mmload.storage.remote import Remote
+from mmload.storage.remote import Homes, Remote
 from mmload.storage.retry import Retry
 
 # A missing or oversized file may be one bad sample, so that error is a result for the caller.
 Fetched = dict[Location, bytes | SampleError]
 
 _SMALL_FILE = 2**18  # The core copies what it reads once more, so Python reads larger files.
-_TWINS = {"http": "https", "https": "http", "s3": "s3a", "s3a": "s3"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,18 +37,20 @@ class Access:
     options: Mapping[str, Any] = dataclasses.field(repr=False, compare=False)
     retry: Retry = dataclasses.field(compare=False)
     limits: Limits = dataclasses.field(default=DEFAULT_LIMITS, compare=False)
-    #: A file that has come from each host that the user named. It tells an outage from a dead link.
-    homes: dict[str, str] = dataclasses.field(default_factory=dict, repr=False, compare=False)
+    homes: Homes = dataclasses.field(default_factory=dict, repr=False, compare=False)
     pins: dict[str, str] = dataclasses.field(default_factory=dict, repr=False, compare=False)
     identity: str = dataclasses.field(default_factory=lambda: uuid.uuid4().hex, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"options": picklable(self.options)}
 
     def options_for(self, scheme: str) -> Mapping[str, Any]:
         """Return the plain options, with those given for this scheme, as in `{"s3": {...}}`."""
         nested = [name for name, value in self.options.items() if isinstance(value, Mapping)]
         schemes = {name for name in nested if name == scheme or name in urls.fsspec_schemes()}
         plain = {name: value for name, value in self.options.items() if name not in schemes}
-        own = [name for name in (scheme, _TWINS.get(scheme)) if name in schemes]
-        return plain | dict(self.options[own[0]]) if own else plain
+        own = [name for name in (scheme, TWINS.get(scheme)) if name in schemes]
+        return with_configured(scheme, plain | dict(self.options[own[0]]) if own else plain)
 
 
 def checked_access(
@@ -106,13 +108,13 @@ class Storage:
         """Describe a file or folder, or return `None` if there is none."""
         remote = self._remote(url)
         with _reported(url), contextlib.suppress(FileNotFoundError):
-            return await remote.attempts(url).call(lambda: remote.adapter.stat(url))
+            return await remote.stat(url)
         return None
 
     async def list(self, url: str, depth: int | None = None) -> Sequence[Entry]:
         remote = self._remote(url)
         with _reported(url), contextlib.suppress(FileNotFoundError):
-            return await remote.attempts(url).listing(depth)
+            return await remote.list(url, depth)
         return []
 
     def pieces(self, location: Location) -> AsyncGenerator[bytes, None]:

@@ -14,6 +14,7 @@ from mmload.plugin.extensions import extension_of
 PathLike = str | os.PathLike[str]
 
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://")
+_QUERY_STARTS = {"http": "?", "https": "?", "s3": "?versionId=", "s3a": "?versionId="}
 # The rest of fsspec's schemes include many that reach the local disk, such as `zip` and `dir`.
 _STORES = ("http", "https", "s3", "s3a", "gs", "gcs", "az", "abfs", "abfss", "adl", "oss", "hf")
 
@@ -49,10 +50,13 @@ def normalized(source: PathLike) -> str:
 
 
 def split_query(url: str) -> tuple[str, str]:
-    """Return the URL without its query, and the query with its question mark."""
-    if not is_web(url):
+    """Return the URL without its query, and the query with its question mark.
+
+    The only query of an S3 URL is the one that names an object's version.
+    """
+    if (start := _QUERY_STARTS.get(scheme_of(url))) is None:
         return url, ""
-    path, mark, query = url.partition("?")
+    path, mark, query = url.partition(start)
     return path, mark + query
 
 

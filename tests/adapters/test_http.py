@@ -1,5 +1,6 @@
 import gzip
 
+import fsspec
 import pytest
 
 import mmload
@@ -40,6 +41,26 @@ def test_headers_are_sent(options):
     with scripted(hello) as server:
         contents(remote(server, "a.bin", **options))
     assert {each.headers["Authorization"] for each in server.requests} == {"Bearer t"}
+
+
+def test_fsspecs_configuration_gives_headers(monkeypatch):
+    monkeypatch.setitem(fsspec.config.conf, "https", {"headers": {"X-Key": "k"}})
+    with scripted(hello) as server:
+        contents(remote(server, "a.bin"))
+    assert {each.headers["X-Key"] for each in server.requests} == {"k"}
+
+
+def test_a_long_header_is_read():
+    with scripted(lambda _: (200, {"Link": "x" * 9000}, b"hello")) as server:
+        assert contents(remote(server, "a.bin")) == [b"hello"]
+
+
+def test_a_huge_header_needs_the_option_that_its_error_names():
+    with scripted(lambda _: (200, {"Link": "x" * 70_000}, b"hello")) as server:
+        with pytest.raises(mmload.StorageError, match="max_field_size"):
+            remote(server, "a.bin")
+        dataset = remote(server, "a.bin", client_kwargs={"max_field_size": 80_000})
+        assert contents(dataset) == [b"hello"]
 
 
 def test_no_encoding_is_accepted():
@@ -97,14 +118,16 @@ def test_a_url_signed_for_get_alone_is_sent_as_spelled(shard, name):
 def test_the_environments_proxy_is_used(monkeypatch):
     with scripted(hello) as proxy, closed_port() as url:
         monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "127.0.1.0/24")
         assert contents(rows_of([f"{url}/a.bin"])) == [b"hello"]
     assert proxy.requests[0].path == f"{url}/a.bin"
 
 
-def test_no_proxy_is_obeyed(monkeypatch):
+@pytest.mark.parametrize("hosts", ["127.0.0.1", "localhost, ::1/128, 127.0.0.0/8"])
+def test_no_proxy_is_obeyed(monkeypatch, hosts):
     with scripted(hello) as server, closed_port() as proxy:
         monkeypatch.setenv("http_proxy", proxy)
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setenv("no_proxy", hosts)
         assert contents(remote(server, "a.bin")) == [b"hello"]
 
 
@@ -177,6 +200,17 @@ def test_a_change_is_noticed_by_any_mark(shard, header, before, after):
         headers[header] = after
         with pytest.raises(mmload.StorageError, match="has changed"):
             epoch(dataset)
+
+
+def test_replicas_need_the_option_that_their_error_names(shard):
+    with scripted(lambda asked: ranged(asked, shard, {"ETag": len(server.requests)})) as server:
+        with pytest.raises(mmload.StorageError, match='"check_versions": False'):
+            remote(server, "0.tar")
+        dataset = remote(server, "0.tar", check_versions=False)
+        assert contents(dataset) == [b"A" * 700, b"B"]
+        shard += bytes(512)
+        with pytest.raises(mmload.StorageError, match="has changed"):
+            contents(dataset)
 
 
 def test_ranges_of_an_encoded_file_are_not_taken_for_the_files():

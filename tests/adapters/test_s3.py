@@ -3,8 +3,10 @@
 import concurrent.futures
 import os
 import sys
+import threading
 from pathlib import Path
 
+import fsspec
 import pytest
 
 import mmload
@@ -12,17 +14,20 @@ from tests.making import write_files, write_tar
 from tests.storage.serving import (
     FIELDS,
     LAYOUTS,
+    PATIENT,
     QUICK,
     closed_port,
     contents,
     epoch,
+    ranged,
+    reading,
     remote,
     rows_of,
     samples_in,
     scripted,
     whole_story,
-    write_loose,
 )
+from tests.watching import PATIENCE, when_logged
 
 
 def upload(bucket, folder):
@@ -173,6 +178,76 @@ def test_expired_credentials_are_refreshed_once(tmp_path, set_profile, monkeypat
             assert (samples_in(loader), len(sessions)) == (before, 2)
 
 
+@pytest.mark.parametrize("meanwhile", ["[default]\n", None])
+def test_a_late_token_is_waited_for(set_profile, monkeypatch, meanwhile):
+    def answer(request):
+        if f"Credential={valid}/" in request.headers["Authorization"]:
+            return 200, {}, b"x"
+        return 400, {}, b"<Error><Code>ExpiredToken</Code></Error>"
+
+    monkeypatch.setattr("mmload_adapters.s3.client._REFRESH_SECONDS", 0)
+    set_profile("default", valid := "first")
+    with (
+        scripted(answer) as server,
+        reading(rows_of(["s3://b/a.bin"], PATIENT, endpoint_url=server.url)) as read,
+    ):
+        read(0)
+        valid = "second"
+        if meanwhile:
+            Path(os.environ["AWS_SHARED_CREDENTIALS_FILE"]).write_text(meanwhile)
+        with when_logged(lambda: set_profile("default", valid)) as log:
+            assert read(0) == b"x"
+    assert ("No credentials" if meanwhile else "ExpiredToken") in log[0]
+
+
+def test_a_forbidden_row_replaces_no_working_client(set_profile):
+    def answer(request):
+        is_allowed = "Credential=good/" in request.headers["Authorization"]
+        return 200 if is_allowed and request.path == "/b/a.bin" else 403, {}, b"x"
+
+    set_profile("default", "good")
+    urls = ["s3://b/a.bin", "s3://b/private.bin"]
+    with scripted(answer) as server, reading(rows_of(urls, None, endpoint_url=server.url)) as read:
+        read(0)
+        set_profile("default", "bad")
+        with pytest.raises(mmload.SampleError, match="403"):
+            read(1)
+        assert read(0) == b"x"
+
+
+def test_a_throttled_head_is_not_fatal(s3_server, tmp_path):
+    server = s3_server(write_files(tmp_path, {"a.bin": b"xyz"}))
+    server.inject("throttle", method="HEAD")
+    server.inject("throttle", times=2)
+    assert remote(server, "a.bin")[0]["bin"] == b"xyz"
+
+
+def test_a_version_id_is_sent_and_is_no_part_of_the_name(tmp_path):
+    shard = write_tar(tmp_path / "0.tar", {"a.bin": b"A"}).read_bytes()
+    files = {"/b/0.tar?versionId=v1": shard, "/b/x.bin?versionId=v%2B2": b"X"}
+
+    def answer(request):
+        return ranged(request, files[request.path]) if request.path in files else (404, {}, b"")
+
+    with scripted(answer) as server:
+        options = {"storage_options": {"endpoint_url": server.url}}
+        assert mmload.Dataset("s3://b/0.tar?versionId=v1", **options)[0].key == "a"
+        assert epoch(mmload.Dataset("s3://b/x.bin?versionId=v+2", **options)) == [("x", b"X")]
+
+
+@pytest.mark.parametrize("is_overridden", [False, True])
+def test_fsspecs_configuration_is_obeyed_unless_an_option_differs(monkeypatch, is_overridden):
+    with scripted(lambda _: (200, {}, b"x")) as server, closed_port() as other:
+        # If the configuration were ignored, the request must still stay on this machine.
+        monkeypatch.setenv("AWS_ENDPOINT_URL", other)
+        client = {"endpoint_url": other if is_overridden else server.url}
+        configured = {"client_kwargs": client, "requester_pays": True}
+        monkeypatch.setitem(fsspec.config.conf, "s3", configured)
+        options = {"endpoint_url": server.url} if is_overridden else {}
+        contents(rows_of(["s3://b/a.bin"], client_kwargs={"region_name": "eu-west-3"}, **options))
+    assert server.requests[-1].headers["x-amz-request-payer"] == "requester"
+
+
 def test_a_read_follows_a_bucket_to_its_region():
     def answer(request):
         if "/eu-west-3/s3/" in request.headers["Authorization"]:
@@ -193,11 +268,8 @@ def test_a_read_carries_the_payer_and_the_customers_key():
     assert {"x-amz-request-payer", "x-amz-server-side-encryption-customer-key-md5"} <= sent
 
 
-def test_more_than_ten_reads_are_in_flight(s3_server, tmp_path):
-    write_loose(tmp_path, 40)
-    server = s3_server(tmp_path)
-    dataset = remote(server, "files", retry=mmload.Retry(attempts=1, timeout=1))
-    server.inject("stall")
-    with pytest.raises(mmload.StorageError):
-        epoch(dataset)
-    assert sum(each.fault == "stall" for each in server.requests) == 40
+def test_more_than_ten_reads_are_in_flight():
+    together = threading.Barrier(40, timeout=PATIENCE)
+    with scripted(lambda _: (200, {}, b"%d" % together.wait())) as server:
+        dataset = rows_of([f"s3://b/{n}.bin" for n in range(40)], endpoint_url=server.url)
+        assert len(set(contents(dataset))) == 40

@@ -12,6 +12,7 @@ import mmload
 from tests.making import write_files, write_tar
 
 QUICK = mmload.Retry(timeout=5, backoff=0.001)
+PATIENT = mmload.Retry(attempts=3, backoff=0.001, patience=60)
 FIELDS = {"key": mmload.Key(), "data": mmload.Bytes("bin")}
 
 
@@ -87,6 +88,18 @@ def contents(dataset, **options):
     return [data for _, data in epoch(dataset, **options)]
 
 
+@contextlib.contextmanager
+def reading(dataset):
+    """Give a function that returns one sample's bytes. Its calls share one loader."""
+
+    def read(number):
+        loader.set_epoch(number)
+        return samples_in(loader)[0][1]
+
+    with mmload.Loader(dataset, FIELDS, batch_sampler=lambda n, _: [[n]], threads=0) as loader:
+        yield read
+
+
 def whole_story(error):
     """Return all that an error and those behind it say, be they shown or suppressed."""
     if error is None:
@@ -104,7 +117,7 @@ def closed_port():
 
 
 @contextlib.contextmanager
-def scripted(answer):
+def scripted(answer, tls=None):
     """Serve `answer(request)`, which returns a status, headers and a body, unchecked."""
 
     class Handler(http.server.BaseHTTPRequestHandler):
@@ -126,7 +139,9 @@ def scripted(answer):
         server.server_bind()
         server.server_activate()
         server.requests, server.storage_options = [], {}
-        server.url = f"http://127.0.0.1:{server.server_port}"
+        server.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         thread = threading.Thread(target=server.serve_forever, args=[0.005])
         thread.start()
         try:

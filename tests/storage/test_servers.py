@@ -1,5 +1,6 @@
 """One URL may mean several servers, and a shard's index belongs to one of them."""
 
+import fsspec
 import pytest
 
 import mmload
@@ -55,6 +56,12 @@ def indexes_after(tmp_path, cache_folder, monkeypatch):
 def test_options_choose_a_server_however_they_are_given(indexes_after, options, indexes):
     indexes_after({"endpoint_url": "http://127.0.0.1:1"})
     assert indexes_after(options) == indexes
+
+
+def test_fsspecs_configuration_chooses_a_server(indexes_after, monkeypatch):
+    indexes_after({})
+    monkeypatch.setitem(fsspec.config.conf, "s3", {"endpoint_url": "http://127.0.0.1:2"})
+    assert indexes_after({}) == 2
 
 
 @pytest.mark.parametrize("variable", ["AWS_ENDPOINT_URL", "FSSPEC_S3_ENDPOINT_URL"])

@@ -1,7 +1,9 @@
 """The addresses of HTTP requests: how URLs are quoted, and which proxy they go through."""
 
 import base64
+import contextlib
 import functools
+import ipaddress
 import re
 import urllib.parse
 import urllib.request
@@ -55,10 +57,21 @@ class Proxies:
 
     def __init__(self) -> None:
         self._proxies = urllib.request.getproxies()
-        self._is_bypassed = functools.lru_cache(maxsize=256)(urllib.request.proxy_bypass)
+        self._is_bypassed = functools.lru_cache(maxsize=256)(_is_bypassed)
 
     def proxy_for(self, address: URL) -> str | None:
         proxy = self._proxies.get(address.scheme)
-        if not proxy or self._is_bypassed(address.host_port_subcomponent or ""):
+        if not proxy or self._is_bypassed(address.raw_host, address.port):
             return None
         return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _is_bypassed(host: str, port: int) -> bool:
+    """Tell whether `no_proxy` names a host. urllib knows names, but no networks like 10.0.0.0/8."""
+    for entry in urllib.request.getproxies().get("no", "").split(","):
+        with contextlib.suppress(ValueError):
+            if ipaddress.ip_address(host) in ipaddress.ip_network(entry.strip(), strict=False):
+                return True
+    return bool(
+        urllib.request.proxy_bypass(f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
+    )

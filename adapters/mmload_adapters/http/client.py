@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import ssl
 import urllib.parse
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
+import mmload
 from mmload_adapters.http import addresses
 from mmload_adapters.replies import Reply, error_for
 
@@ -16,6 +18,7 @@ _MOST_REDIRECTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
 _CONNECT_SECONDS = 10
 _BUFFER = 2**18
+_LONGEST_HEADER = 2**16  # Signed redirects and security policies pass aiohttp's 8,190 bytes.
 
 _SESSION_OPTIONS = inspect.signature(aiohttp.ClientSession.__init__).parameters.keys() - {"loop"}
 _REQUEST_OPTIONS = ("ssl", "server_hostname", "proxy", "proxy_auth", "proxy_headers", "timeout")
@@ -43,6 +46,7 @@ class Client:
         self._request_options = {
             name: options[name] for name in _REQUEST_OPTIONS if name in options
         }
+        _check_ssl(options.get("ssl"))
         self._params = options.get("params")
         self._follows_redirects = options.get("allow_redirects", True)
         self._get_client = options.get("get_client")
@@ -64,13 +68,21 @@ class Client:
                 yield Reply(str(response.url), response.status, response.headers, content.readany)
         except aiohttp.InvalidURL:
             raise FileNotFoundError("this is not a valid HTTP URL") from None
+        except aiohttp.ClientConnectorCertificateError as error:
+            raise PermissionError(
+                f"its certificate is not trusted ({error.certificate_error}). Name the authority's "
+                'file in SSL_CERT_FILE, or pass storage_options={"ssl": CONTEXT}'
+            ) from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise ConnectionRefusedError(str(error)) from None
         except aiohttp.ClientHttpProxyError as error:
             raise ConnectionRefusedError(f"the proxy answered {error.status}") from None
-        except (
-            aiohttp.ClientResponseError
-        ):  # Its text quotes the reply, which may echo the request.
+        except aiohttp.ClientResponseError as error:  # It quotes the reply, which may echo secrets.
+            if "Got more than" in error.message:
+                raise PermissionError(
+                    "a header of its reply is too long. Pass "
+                    'storage_options={"client_kwargs": {"max_field_size": BYTES}}'
+                ) from None
             raise OSError("the reply is not valid HTTP") from None
         except (aiohttp.ClientPayloadError, aiohttp.http.HttpProcessingError):
             raise OSError("the reply was cut short") from None
@@ -122,6 +134,7 @@ class Client:
         # mmload times stalls and limits the requests. aiohttp's total would cut a long transfer.
         timeout = aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS)
         options: dict[str, Any] = {"timeout": timeout, "read_bufsize": _BUFFER}
+        options |= {"max_line_size": _LONGEST_HEADER, "max_field_size": _LONGEST_HEADER}
         if self._get_client:
             session: aiohttp.ClientSession = await self._get_client(**self._session_options)
         else:
@@ -131,6 +144,14 @@ class Client:
         else:
             self._session = session
         return self._session
+
+
+def _check_ssl(value: object) -> None:
+    if not isinstance(value, ssl.SSLContext | aiohttp.Fingerprint | bool | None):
+        raise mmload.StorageError(
+            f'storage_options["ssl"] is {value!r}, where an ssl.SSLContext or False should be. To '
+            "trust an authority in every process, name its file in SSL_CERT_FILE instead."
+        )
 
 
 def _headers_in(options: Mapping[str, Any]) -> dict[str, str]:

@@ -32,12 +32,12 @@ class S3Adapter(CheckedReads):
         self._client = Client(options)
 
     async def stat(self, url: str) -> mmload.Entry:
-        bucket, key = _split(url)
+        bucket, key, version_id = _split(url)
         if not key:
             await self._client.call("list_objects_v2", Bucket=bucket, MaxKeys=1)
             return mmload.Entry(url, is_folder=True)
         try:
-            reply = _reply(url, await self._client.call("head_object", Bucket=bucket, Key=key))
+            reply = _reply(url, await self._client.head(bucket, key, version_id))
         except (FileNotFoundError, PermissionError):  # Which one depends on the right to list.
             if await self._is_folder(bucket, key):
                 return mmload.Entry(url, is_folder=True)
@@ -49,7 +49,7 @@ class S3Adapter(CheckedReads):
     async def list(
         self, url: str, depth: int | None, token: _ListingToken | None
     ) -> tuple[Sequence[mmload.Entry], _ListingToken | None]:
-        bucket, key = _split(url)
+        bucket, key, _ = _split(url)
         prefix = key and key + "/"
         arguments = {"Delimiter": "/"} if depth == 1 else {}
         arguments |= {"ContinuationToken": token.continuation} if token else {}
@@ -76,11 +76,11 @@ class S3Adapter(CheckedReads):
 
     @contextlib.asynccontextmanager
     async def get(self, url: str, range: str | None, etag: str | None) -> AsyncIterator[Reply]:
-        bucket, key = _split(url)
+        bucket, key, version_id = _split(url)
         if not key:
             raise FileNotFoundError("this is a bucket, not a file")
         result = await self._client.call(
-            "get_object", Bucket=bucket, Key=key, Range=range, IfMatch=etag
+            "get_object", Bucket=bucket, Key=key, VersionId=version_id, Range=range, IfMatch=etag
         )
         if (body := result.get("Body")) is None:
             yield _reply(url, result)
@@ -96,17 +96,22 @@ class S3Adapter(CheckedReads):
         await self._client.close()
 
     async def _is_folder(self, bucket: str, key: str) -> bool:
-        with contextlib.suppress(PermissionError):
+        try:
             page = await self._client.call(
                 "list_objects_v2", Bucket=bucket, Prefix=key + "/", MaxKeys=1
             )
-            return bool(page.get("Contents") or page.get("IsTruncated"))
-        return False
+        except PermissionError as error:
+            if getattr(error, "is_outage", False):  # Unlike a HEAD's, this reply gives a reason.
+                raise
+            return False
+        return bool(page.get("Contents") or page.get("IsTruncated"))
 
 
-def _split(url: str) -> tuple[str, str]:
-    bucket, _, key = url.partition("://")[2].partition("/")
-    return bucket, key
+def _split(url: str) -> tuple[str, str, str | None]:
+    """Return the bucket, the key, and the object's version if the URL names one."""
+    path, _, version_id = url.partition("?versionId=")
+    bucket, _, key = path.partition("://")[2].partition("/")
+    return bucket, key, version_id or None
 
 
 def _reply(url: str, result: Mapping[str, Any]) -> Reply:

@@ -6,6 +6,7 @@ import asyncio
 import contextvars
 import logging
 import math
+import re
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -24,12 +25,18 @@ _CONFIG = {
     "user_agent": "mmload",  # botocore would build its own twice for each request.
 }
 _ONE_TRY = {"retries": {"total_max_attempts": 1}}
-_HTTP_OPTIONS = ("headers", "cookies", "auth", "ssl", "proxy", "timeout", "params", "trust_env")
+_HTTP_OPTIONS = (
+    *("headers", "cookies", "auth", "ssl", "proxy", "timeout", "params", "trust_env"),
+    *("check_versions", "max_field_size"),
+)
 _OBJECT_ARGUMENTS = ("SSECustomerAlgorithm", "SSECustomerKey", "SSECustomerKeyMD5")
 _BUCKET_ARGUMENTS = ("RequestPayer", "ExpectedBucketOwner")
-_PASSING_TROUBLE = ("RequestTimeout", "SlowDown", "Throttling", "InternalError")
-_BAD_CREDENTIALS = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken")
-_REFRESH_SECONDS = 5  # Rows that name forbidden keys must not each cost a new client.
+# Stores send these codes with any status, and some with a prefix or a suffix.
+_BUSY = re.compile("Throttl|SlowDown|TooManyRequests|(Limit|Throughput)Exceeded")
+_PASSING_TROUBLE = re.compile("RequestTimeout|PriorRequestNotComplete|InternalError")
+_EXPIRED = re.compile("ExpiredToken|TokenExpired|TokenRefreshRequired|RequestExpired")
+_BAD_CREDENTIALS = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken")
+_REFRESH_SECONDS = 1  # Rows that name forbidden keys must not each cost a request or a new client.
 
 # At the DEBUG level, botocore logs each request's signature and session token.
 _is_our_call = contextvars.ContextVar("is_our_call", default=False)
@@ -59,6 +66,7 @@ class Client:
         self._clients: list[Any] = []  # The last is the current one. Reads may still use others.
         self._connecting: asyncio.Task[None] | None = None
         self._refreshed_at = -math.inf
+        self._last_read: dict[str, Any] | None = None  # The arguments of a call that succeeded.
 
     async def call(self, operation: str, **arguments: Any) -> dict[str, Any]:
         """Return an operation's result. That of a read whose condition fails has no `Body`."""
@@ -69,7 +77,7 @@ class Client:
         token = _is_our_call.set(True)
         try:
             method = getattr(self._clients[-1], operation)
-            return dict(await method(**{k: v for k, v in arguments.items() if v is not None}))
+            result = dict(await method(**{k: v for k, v in arguments.items() if v is not None}))
         except exceptions.ClientError as error:
             status = error.response["ResponseMetadata"]["HTTPStatusCode"]
             if operation == "get_object" and status in (412, 416):
@@ -79,6 +87,23 @@ class Client:
             raise _translated(error) from None
         finally:
             _is_our_call.reset(token)
+        if "Key" in arguments:
+            self._last_read = arguments
+        return result
+
+    async def head(self, bucket: str, key: str, version_id: str | None) -> dict[str, Any]:
+        """Return a result with an object's headers."""
+        arguments = {"Bucket": bucket, "Key": key, "VersionId": version_id}
+        try:
+            return await self.call("head_object", **arguments)
+        except PermissionError as error:
+            if not str(error).endswith("400"):
+                raise
+        # That may be throttling or an expired token, but only a GET's reply has a body to say so.
+        result = await self.call("get_object", **arguments, Range="bytes=0-0")
+        if body := result.get("Body"):
+            body.close()
+        return result
 
     async def read(self, body: Any, most: int) -> bytes:
         try:
@@ -88,17 +113,32 @@ class Client:
         return piece
 
     async def refresh(self) -> bool:
-        """Look for credentials again: in the environment, the profile or the machine's role."""
+        """Look for credentials again: in the environment, the profile or the machine's role.
+
+        Those that are found now may be worse, so a client that still works is kept.
+        """
         if self._options.get("anon"):
             return False
         if time.monotonic() > self._refreshed_at + _REFRESH_SECONDS:
-            await self._connect()
-            self._refreshed_at = time.monotonic()
+            try:
+                if await self._is_locked_out():
+                    await self._connect()
+            finally:
+                self._refreshed_at = time.monotonic()
         return True
 
     async def close(self) -> None:
         while self._clients:
             await self._clients.pop().close()
+
+    async def _is_locked_out(self) -> bool:
+        """Tell whether the object that was read last is refused too, or none has been read."""
+        if last := self._last_read:
+            try:
+                await self.head(last["Bucket"], last["Key"], last["VersionId"])
+            except OSError as error:
+                return isinstance(error, PermissionError)
+        return not last
 
     async def _connect(self) -> None:
         # Requests share one task, and it outlives any of them that times out.
@@ -139,25 +179,46 @@ def _translated(error: Exception) -> Exception:
     result = _reworded(error)
     # One endpoint serves all keys, so only a missing or forbidden key can be one row's fault.
     is_about_key = isinstance(result, FileNotFoundError | PermissionError)
-    vars(result)["is_outage"] = not is_about_key or str(result).endswith(_BAD_CREDENTIALS)
+    vars(result).setdefault("is_outage", not is_about_key)
     return result
+
+
+def _locked_out(reason: str, retry_after: float | None = None) -> PermissionError:
+    """Return a denial that holds for all keys."""
+    vars(error := PermissionError(reason)).update(is_outage=True, retry_after=retry_after)
+    return error
+
+
+def _answered(response: Mapping[str, Any]) -> OSError:
+    metadata, code = response["ResponseMetadata"], response["Error"].get("Code") or ""
+    status = metadata["HTTPStatusCode"]
+    reason = f"S3 answered {status}" + (f" {code}" if code.isalpha() else "")
+    if _EXPIRED.search(code):
+        return _locked_out(reason, retry_after=0)
+    if code in _BAD_CREDENTIALS:
+        return _locked_out(reason)
+    status = 503 if _BUSY.search(code) else 500 if _PASSING_TROUBLE.search(code) else status
+    return error_for(status, reason, metadata.get("HTTPHeaders", {}))
 
 
 def _reworded(error: Exception) -> Exception:
     """Leave out what the store or a credential helper wrote, since it may quote the keys."""
     if isinstance(error, exceptions.ClientError):
-        metadata, code = error.response["ResponseMetadata"], error.response["Error"].get("Code", "")
-        status = metadata["HTTPStatusCode"]
-        reason = f"S3 answered {status}" + (f" {code}" if code and code.isalpha() else "")
-        status = 503 if code in _PASSING_TROUBLE else status
-        return error_for(status, reason, metadata.get("HTTPHeaders", {}))
+        return _answered(error.response)
     if isinstance(error, exceptions.NoCredentialsError | exceptions.PartialCredentialsError):
-        return mmload.StorageError(
+        return _locked_out(
             "No credentials for S3 were found. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "
             'or pass storage_options={"profile": NAME}, or {"anon": True} for a public bucket.'
         )
     if isinstance(error, exceptions.ProfileNotFound | exceptions.SSOError):
-        return mmload.StorageError(f"{str(error).rstrip('.')}. Check the profile for S3.")
+        return _locked_out(f"{str(error).rstrip('.')}. Check the profile for S3.")
+    if isinstance(error, exceptions.TokenRetrievalError):
+        return _locked_out("the profile's single sign-on has expired. Run `aws sso login`.")
+    if isinstance(error, exceptions.SSLError) and "CERTIFICATE_VERIFY_FAILED" in str(error):
+        return _locked_out(
+            "its certificate is not trusted. Name the authority's file in AWS_CA_BUNDLE, or pass "
+            'storage_options={"client_kwargs": {"verify": FILE}}'
+        )
     if isinstance(error, exceptions.ParamValidationError | UnicodeError):
         return FileNotFoundError("this is not a valid S3 URL")
     if isinstance(error, exceptions.ConnectionError):

@@ -59,8 +59,12 @@ async def catalogues_for(
                 _log.warning("Going on without a shared index. %s", error)
             return None
 
-    # A query may be the key to a whole folder, so the index is asked for with a shard's.
-    queries = {f: urls.split_query(s.url)[1] for s in shards for f in folders_above(s.url)}
+    # A web query may be the key to a whole folder, so the index is asked for with a shard's.
+    queries = {
+        folder: urls.split_query(shard.url)[1] if urls.is_web(shard.url) else ""
+        for shard in shards
+        for folder in folders_above(shard.url)
+    }
     nearest_first = sorted(queries, key=len, reverse=True)
     return [found for found in await for_each(look_in, nearest_first) if found]
 

@@ -5,6 +5,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 
+from mmload.pipeline.stalls import waiting_for
 from mmload.plugin.adapter import Entry
 from mmload.storage.location import Location
 from mmload.storage.storage import Storage
@@ -20,6 +21,7 @@ class Download:
 
     def __init__(self, storage: Storage, file: Entry) -> None:
         self._scheduler = storage.scheduler
+        self._url = file.url
         self._pid = os.getpid()
         self._pieces: list[bytes] = []
         self._size = 0
@@ -29,7 +31,7 @@ class Download:
         self._task = self._scheduler.spawn(self._fetch(storage, file))
 
     def __iter__(self) -> Iterator[bytes]:
-        while pieces := self._scheduler.wait_for(self._take()):
+        while pieces := self._next_pieces():
             yield from pieces
         if self._error:
             raise self._error
@@ -39,6 +41,10 @@ class Download:
         # The loop is not ours to call in a forked child, nor once it is closing.
         if os.getpid() == self._pid and not self._scheduler.closed:
             self._task.cancel()
+
+    def _next_pieces(self) -> list[bytes]:
+        with waiting_for(self._url):
+            return self._scheduler.wait_for(self._take())
 
     async def _fetch(self, storage: Storage, file: Entry) -> None:
         try:

@@ -1,0 +1,98 @@
+"""`Host`: how one web server or bucket has been answering, and how many requests it takes."""
+
+import asyncio
+import collections
+import logging
+import math
+import time
+
+from mmload.errors import shown
+
+REQUESTS_AT_ONCE = 64
+
+_log = logging.getLogger("mmload")
+
+_CALM = 32  # The successes in a row after which a host is offered one more request at once.
+_SILENT_SECONDS = 5.0
+_SECONDS_BETWEEN_WARNINGS = 30.0
+
+
+class Host:
+    """What all requests to one host share. It lives on the event loop.
+
+    A request takes a *turn* for each try, and the number of turns follows the host. It falls to the
+    requests in flight when the host refuses one more. It rises with the square of the successes
+    since then, so a lasting limit is seldom tested, and one that was lifted is soon left behind.
+
+    Attributes:
+        witness: The last file that came from it. Asking for that again tells an outage from a dead
+            link.
+        recoveries: How many requests have failed, and then succeeded.
+        fails_widely: Whether more than one of its URLs has failed.
+    """
+
+    def __init__(self, name: str, witness: str | None) -> None:
+        self.name = name
+        self.witness = witness
+        self.recoveries = 0
+        self.fails_widely = False
+        self._limit = self._last_cut = float(REQUESTS_AT_ONCE)
+        self._taken = 0
+        self._queue: collections.deque[asyncio.Future[None]] = collections.deque()
+        self._successes = 0  # Since the last cut.
+        self._first_failed: str | None = None
+        self._silent_since = math.inf  # The first failure after the last success.
+        self._warned_at = -math.inf
+        self._has_warned_of_limit = False
+
+    async def take_turn(self, *, is_urgent: bool) -> None:
+        if self._taken + 1 <= self._limit and not self._queue:
+            self._taken += 1
+            return
+        turn = asyncio.get_running_loop().create_future()
+        self._queue.insert(0 if is_urgent else len(self._queue), turn)
+        try:
+            await turn
+        except asyncio.CancelledError:
+            if not turn.cancelled():
+                self.end_turn()
+            raise
+
+    def end_turn(self) -> None:
+        self._taken -= 1
+        while self._queue and self._taken + 1 <= self._limit:
+            if not (turn := self._queue.popleft()).cancelled():
+                self._taken += 1
+                turn.set_result(None)
+
+    def note_success(self, *, has_failed: bool) -> None:
+        self._silent_since = math.inf
+        self.recoveries += has_failed
+        if self._limit < REQUESTS_AT_ONCE:
+            self._successes += 1
+            self._limit = min(self._last_cut + (self._successes / _CALM) ** 2, REQUESTS_AT_ONCE)
+
+    def note_failure(self, url: str, failure: Exception, *, is_too_many: bool) -> None:
+        """`is_too_many` says that the request may have been one more than the host takes."""
+        self._first_failed = self._first_failed or url
+        self.fails_widely |= url != self._first_failed
+        self._silent_since = min(self._silent_since, now := time.monotonic())
+        if now - self._silent_since > _SILENT_SECONDS:
+            # This is an outage. Its requests must spend their tries side by side, not one by one.
+            self._limit = REQUESTS_AT_ONCE
+        elif is_too_many and self._taken > 1:
+            self._limit = self._last_cut = min(self._limit, max(self._taken - 1, self._limit / 2))
+            self._successes = 0
+            if self.witness and not self._has_warned_of_limit:
+                self._has_warned_of_limit = True
+                _log.warning("Sending fewer requests at once to %s: %s.", shown(self.name), failure)
+
+    def is_warning_due(self) -> bool:
+        """Tell whether to log a wait. If so, the other requests that wait stay quiet for a time."""
+        if is_due := time.monotonic() > self._warned_at + _SECONDS_BETWEEN_WARNINGS:
+            self._warned_at = time.monotonic()
+        return is_due
+
+
+def host_of(url: str) -> str:
+    return "/".join(url.split("/", 3)[:3])

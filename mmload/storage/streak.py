@@ -1,0 +1,125 @@
+"""`Streak`: one request's failures in a row, and how long it pauses after each."""
+
+import logging
+import random
+import time
+from collections.abc import Awaitable, Callable
+
+from mmload.errors import shown
+from mmload.storage.failures import is_busy, is_outage, marked_like, retry_after
+from mmload.storage.host import Host
+from mmload.storage.retry import Retry, patience_of
+
+_log = logging.getLogger("mmload")
+_jitter = random.SystemRandom()  # Not the global generator, which is the user's.
+
+_TRIES_FOR_A_DEAD_HOST = 3
+_LONGEST_PAUSE = 20.0
+_LONGEST_RETRY_AFTER = 300.0
+_LEAST_TRIES_IN_AN_OUTAGE = 30  # So that its end is soon noticed.
+_PATIENCE_WITH_DENIALS = 0.1  # As a share. A denial that gives no reason is seldom taken back.
+_QUIET_SECONDS = 1.0  # A shorter wait is worth no warning.
+
+#: Given a request's failure, returns an error that shows an outage, or `None` if there is none.
+FindOutage = Callable[[Host, Exception], Awaitable[Exception | None]]
+
+
+class Streak:
+    """The failures in a row of one request. It lives on the event loop.
+
+    A request has its `attempts`, and in an outage its `patience` too. An outage is looked for both
+    before and after the last try, since one look would miss an outage that had only just ended.
+
+    Attributes:
+        is_outage: Whether either of the last two looks found an outage.
+    """
+
+    def __init__(
+        self, host: Host, url: str, retry: Retry, find_outage: FindOutage, *, from_row: bool
+    ) -> None:
+        self.is_outage = False
+        self._count = 0
+        self._is_throttled = False
+        self._host = host
+        self._url = url
+        self._retry = retry
+        self._find_outage = find_outage
+        self._from_row = from_row
+        self._began = time.monotonic()
+        self._outage: Exception | None = None
+        self._recoveries_seen = host.recoveries
+
+    def add(self, failure: Exception) -> None:
+        """Count a failure, and tell the host of it.
+
+        One refusal by a busy host may be chance, so it takes a second to lower the host's limit.
+        Later ones may mean a dead link, unless other requests are refused and then get through.
+        """
+        self._count += 1
+        self._is_throttled = is_busy(failure) and self._host.recoveries > self._recoveries_seen
+        self._recoveries_seen = self._host.recoveries
+        is_too_many = is_busy(failure) if self._count == 2 else self._is_throttled
+        self._host.note_failure(self._url, failure, is_too_many=is_too_many)
+
+    def keeps_turn(self, failure: Exception) -> bool:
+        """Tell whether to keep the turn in the pause, as the next request would be refused too.
+
+        A request that is about to look for an outage must not, since that takes a turn as well.
+        """
+        return is_busy(failure) and self._count == 1 and self._retry.attempts > 2
+
+    async def pause_after(self, failure: Exception) -> float:
+        """Return the seconds until the next try, or raise if there is to be none."""
+        tries_left = self._tries_for(failure) - self._count
+        if tries_left <= 1:
+            earlier, self._outage = self._outage, await self._find_outage(self._host, failure)
+            self.is_outage = bool(earlier or self._outage)
+        waited, patience = time.monotonic() - self._began, patience_of(self._retry)
+        if self._outage and is_denial(self._outage, self._host):
+            patience *= _PATIENCE_WITH_DENIALS
+        if tries_left > 0:
+            pause = 0 if is_denial(failure, self._host) else self._pause(failure, _LONGEST_PAUSE)
+        elif (self.is_outage or self._is_throttled) and waited < patience:
+            pause = self._pause(failure, min(patience / _LEAST_TRIES_IN_AN_OUTAGE, _LONGEST_PAUSE))
+        elif self._count == 1 and isinstance(failure, PermissionError):
+            raise failure
+        else:
+            tries = f"{self._count} times" if self._count > 1 else "once"
+            kind = PermissionError if isinstance(failure, PermissionError) else OSError
+            raise marked_like(failure, kind(f"{failure} (tried {tries})")) from failure
+        _log.debug("%s: %s. Trying again in %.3f s.", shown(self._url), failure, pause)
+        if tries_left <= 0 or waited + pause >= _QUIET_SECONDS:
+            self._warn(failure, waited, patience)
+        return pause
+
+    def _tries_for(self, failure: Exception) -> int:
+        tries = self._retry.attempts
+        if is_denial(failure, self._host):
+            return min(tries, 2) if self._from_row and self._host.witness else 1
+        if isinstance(failure, ConnectionRefusedError) and self._may_be_dead_host(failure):
+            return min(tries, _TRIES_FOR_A_DEAD_HOST)
+        return tries
+
+    def _may_be_dead_host(self, failure: Exception) -> bool:
+        return self._from_row and not self._host.witness and not is_outage(failure)
+
+    def _pause(self, failure: Exception, longest: float) -> float:
+        pause = min(self._retry.backoff * 2.0 ** min(self._count - 1, 30), longest)
+        asked = min(retry_after(failure) or 0, _LONGEST_RETRY_AFTER)
+        return asked + _jitter.uniform(0.5, 1) * max(pause, asked / 10)
+
+    def _warn(self, failure: Exception, waited: float, patience: float) -> None:
+        if (self._outage or not self._may_be_dead_host(failure)) and self._host.is_warning_due():
+            _log.warning(
+                "Waiting for %s: %s. It has been failing for %.0f s.%s",
+                shown(self._url),
+                str(failure).rstrip("."),
+                waited,
+                f" An outage is waited out for {patience:g} s." if patience else "",
+            )
+
+
+def is_denial(failure: Exception, host: Host) -> bool:
+    """Tell whether access was denied, with no sign that renewed credentials would mend that."""
+    has_lapsed = retry_after(failure) is not None or (is_outage(failure) and host.witness)
+    return isinstance(failure, PermissionError) and not has_lapsed
