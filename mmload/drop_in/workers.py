@@ -91,8 +91,9 @@ class Workers:
         return Workers, (self._processes, self._device, self.is_default)
 
     def start(self, request: Request) -> Outcomes:
-        if self._device and not self._transfer:
-            self._transfer = transfer_to(self._device)
+        if self._device:
+            self._transfer = self._transfer or transfer_to(self._device)
+            self._transfer.follow_caller()
         if not request.num_workers:
             return self._in_the_caller(request)
         outcomes = self._in_torchs_processes(request) if self._processes == "auto" else None
