@@ -23,8 +23,8 @@ class ThreadFuture(concurrent.futures.Future[T]):
         super().add_done_callback(unless_closed)
 
 
-def start_task(unclaimed: list[Coroutine[Any, Any, T]], future: ThreadFuture[T]) -> None:
-    """Take the coroutine, if it is still there, and run it as a task that the future stands for."""
+def start_task(function: Callable[[], Coroutine[Any, Any, T]], future: ThreadFuture[T]) -> None:
+    """Run a function's coroutine as a task that the future stands for. Call this on the loop."""
 
     def pass_outcome_on(task: asyncio.Task[T]) -> None:
         error = None if task.cancelled() else task.exception()
@@ -41,7 +41,7 @@ def start_task(unclaimed: list[Coroutine[Any, Any, T]], future: ThreadFuture[T])
         if future.cancelled():
             task.get_loop().call_soon_threadsafe(task.cancel)
 
-    with contextlib.suppress(IndexError):
-        task = asyncio.create_task(unclaimed.pop())
+    with contextlib.suppress(IndexError):  # An interrupted `spawn` has taken its coroutine back.
+        task = asyncio.create_task(function())
         task.add_done_callback(pass_outcome_on)
         future.add_done_callback(pass_cancel_on)

@@ -40,7 +40,7 @@ class Run:
         self._ready = threading.Event()
         own = [(meters if stage.is_measured else Meters()).stage(stage.name) for stage in stages]
         self._queues = [Queue(0), *map(_outbox, stages, own)]
-        self._main = scheduler.spawn(self._run_all(stages, own))
+        self._main = scheduler.start(functools.partial(self._run_all, stages, own))
         meters.start(self._cancelled, own)
 
     def __iter__(self) -> Generator[Any, None, None]:

@@ -63,22 +63,26 @@ class Scheduler:
         self._cancels: set[Job] = set()
         self._gpu: int | None = None
 
-    def spawn(self, coroutine: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
-        """Start a coroutine on the loop. Closing the scheduler cancels it.
+    def start(self, function: Callable[[], Coroutine[Any, Any, T]]) -> concurrent.futures.Future[T]:
+        """Run an `async def` on the loop. Closing the scheduler cancels it.
 
-        A signal handler may raise, or close the scheduler, at any line of this. So the loop gets
-        the coroutine in a list, and whichever thread takes it out must run it or close it.
+        A signal handler may raise, or close the scheduler, at any line of this. The coroutine is
+        made on the loop, which gets no signals, so that it is never left unawaited.
         """
-        unclaimed = [coroutine]
+        future: ThreadFuture[T] = ThreadFuture()
+        with self._lock:
+            if loop := self._running_loop():
+                with contextlib.suppress(RuntimeError):  # The loop has closed.
+                    loop.call_soon_threadsafe(start_task, function, future)
+            if self.closed:
+                raise Error("The loader or pipeline is closed.")
+        return future
+
+    def spawn(self, coroutine: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
+        """Do what `start` does, for a coroutine that has been made already."""
+        unclaimed = [coroutine]  # Whichever thread takes it out must run it or close it.
         try:
-            future: ThreadFuture[T] = ThreadFuture()
-            with self._lock:
-                if loop := self._running_loop():
-                    with contextlib.suppress(RuntimeError):  # The loop has closed.
-                        loop.call_soon_threadsafe(start_task, unclaimed, future)
-                if self.closed:
-                    raise Error("The loader or pipeline is closed.")
-            return future
+            return self.start(unclaimed.pop)
         except BaseException:
             with contextlib.suppress(IndexError):
                 unclaimed.pop().close()
@@ -91,7 +95,7 @@ class Scheduler:
             function()
 
         with contextlib.suppress(Error):
-            self.spawn(call())
+            self.start(call)
 
     def wait_for(self, coroutine: Coroutine[Any, Any, T]) -> T:
         """Run a coroutine on the loop and return its result. Not for the loop's own thread."""

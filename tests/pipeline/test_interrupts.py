@@ -79,6 +79,19 @@ def test_ctrl_c_at_any_point_of_starting_leaves_a_scheduler_that_works():
     assert number > 10
 
 
+def test_ctrl_c_as_a_run_is_handed_to_the_loop_is_quiet():
+    def profile(frame, event, _):
+        if event == "call" and frame.f_code in (Scheduler.start.__code__, Scheduler.spawn.__code__):
+            press_ctrl_c()
+
+    sys.setprofile(profile)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            list(mmload.Pipeline([0]))
+    finally:
+        sys.setprofile(None)
+
+
 def test_closing_at_any_point_of_starting_leaves_nobody_waiting():
     for number in itertools.count():
         with contextlib.closing(Scheduler()) as scheduler:
