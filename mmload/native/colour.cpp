@@ -1,6 +1,8 @@
 #include "colour.h"
 
 #include <algorithm>
+#include <bit>
+#include <cstring>
 
 #include "simd.h"
 
@@ -17,29 +19,35 @@ struct Rounding {
 constexpr Rounding kBothWays = {8, 7};
 constexpr Rounding kOneWay = {4, 8};
 
-MMLOAD_INLINE void blend_down(Bytes near, Bytes far, std::span<std::uint16_t> sums) {
-  for (std::size_t x = 0; x < sums.size(); ++x) {
+// Rows are short, so these loops round their counts up to whole vectors, and check no bounds. The
+// planes and the scratch rows have `kPlanePadding` items more for that.
+
+MMLOAD_INLINE void blend_down(const std::uint8_t* near, const std::uint8_t* far, Index count,
+                              std::uint16_t* __restrict sums) {
+  for (Index x = 0; x < round_up(count, kPlanePadding); ++x) {
     sums[x] = static_cast<std::uint16_t>((3 * near[x]) + far[x]);
   }
 }
 
-MMLOAD_INLINE std::uint8_t sixteenth(int sum) {
-  return static_cast<std::uint8_t>(static_cast<std::uint16_t>(sum) >> 4);
-}
+MMLOAD_INLINE std::uint16_t sixteenth(int sum) { return static_cast<std::uint16_t>(sum) >> 4; }
 
-// `sums` has one more on each side than `out` has pairs.
-MMLOAD_INLINE void blend_across(std::span<const std::uint16_t> sums, Rounding rounding,
-                                MutableBytes out) {
-  for (std::size_t x = 0; x < out.size() / 2; ++x) {
-    out[2 * x] = sixteenth((3 * sums[x + 1]) + sums[x] + rounding.even);
-    out[(2 * x) + 1] = sixteenth((3 * sums[x + 1]) + sums[x + 2] + rounding.odd);
+// `sums` has one more on each side than `out` has pairs. A pair is made as one word, which spares
+// the vectors all shuffling.
+MMLOAD_INLINE void blend_across(const std::uint16_t* sums, Rounding rounding, Index pairs,
+                                std::uint8_t* __restrict out) {
+  for (Index x = 0; x < round_up(pairs, kPlanePadding); ++x) {
+    const std::uint16_t even = sixteenth((3 * sums[x + 1]) + sums[x] + rounding.even);
+    const std::uint16_t odd = sixteenth((3 * sums[x + 1]) + sums[x + 2] + rounding.odd);
+    const auto pair = static_cast<std::uint16_t>(
+        std::endian::native == std::endian::little ? even | (odd << 8) : odd | (even << 8));
+    std::memcpy(out + (2 * x), &pair, sizeof pair);
   }
 }
 
-MMLOAD_INLINE void finish_down(std::span<const std::uint16_t> sums, std::uint16_t rounding,
-                               MutableBytes out) {
-  for (std::size_t x = 0; x < out.size(); ++x) {
-    out[x] = sixteenth((4 * sums[x]) + rounding);
+MMLOAD_INLINE void finish_down(const std::uint16_t* sums, std::uint16_t rounding, Index count,
+                               std::uint8_t* __restrict out) {
+  for (Index x = 0; x < round_up(count, kPlanePadding); ++x) {
+    out[x] = static_cast<std::uint8_t>(sixteenth((4 * sums[x]) + rounding));
   }
 }
 
@@ -184,7 +192,7 @@ void ColourConverter::start(std::span<const Plane> planes, int reduction, int ch
 }
 
 void ColourConverter::convert_row(Index y, Index left, MutableBytes out) {
-  const Index width = std::ssize(out) / channels_;
+  const Index width = channels_ == 3 ? std::ssize(out) / 3 : std::ssize(out);
   const Bytes luma = planes_[0].row(y, left, width);
   if (planes_.size() == 1) {
     if (channels_ == 1) {
@@ -207,7 +215,7 @@ Bytes ColourConverter::upsampled(int component, Index y, Index left, Index width
   if (down == 1 && across == 1) {
     return plane.row(y, left, width);
   }
-  const Index near = y / down;
+  const Index near = down == 1 ? y : y / 2;
   if (!is_smooth_) {
     const MutableBytes out = scratch(rows_[component], width);
     for (Index x = 0; x < width; ++x) {
@@ -219,12 +227,17 @@ Bytes ColourConverter::upsampled(int component, Index y, Index left, Index width
   // At the picture's edge, the farther sample is the nearer one again.
   const Index neighbour = y % 2 == 0 ? near - 1 : near + 1;
   const Index far = down == 1 ? near : std::clamp<Index>(neighbour, 0, plane.size.height - 1);
+  const auto sums = scratch(sums_, width + 2 + kPlanePadding);
+  const MutableBytes out = scratch(rows_[component], width + 2 + (2 * kPlanePadding));
+  const auto sum_down = [&](Index start, Index count, std::uint16_t* to) {
+    call_for_this_cpu<blend_down>(plane.row(near, start, count).data(),
+                                  plane.row(far, start, count).data(), count, to);
+  };
   if (across == 1) {
-    const auto sums = scratch(sums_, width);
-    const MutableBytes out = scratch(rows_[component], width);
-    call_for_this_cpu<blend_down>(plane.row(near, left, width), plane.row(far, left, width), sums);
-    call_for_this_cpu<finish_down>(sums, y % 2 == 0 ? kOneWay.even : kOneWay.odd, out);
-    return out;
+    sum_down(left, width, sums.data());
+    const std::uint16_t rounding = y % 2 == 0 ? kOneWay.even : kOneWay.odd;
+    call_for_this_cpu<finish_down>(sums.data(), rounding, width, out.data());
+    return out.first(width);
   }
 
   // A neighbour may also be missing because it is not held. It then serves only a dropped pixel.
@@ -232,14 +245,11 @@ Bytes ColourConverter::upsampled(int component, Index y, Index left, Index width
   const Index count = divide_up(left + width, 2) - first;
   const Index start = std::max(first - 1, plane.held.left);
   const Index stop = std::min({first + count + 1, plane.held.right(), plane.size.width});
-  const auto sums = scratch(sums_, count + 2);
   const auto known = sums.subspan(start - (first - 1), stop - start);
-  call_for_this_cpu<blend_down>(plane.row(near, start, stop - start),
-                                plane.row(far, start, stop - start), known);
-  sums.front() = known.front();
-  sums.back() = known.back();
-  const MutableBytes out = scratch(rows_[component], 2 * count);
-  call_for_this_cpu<blend_across>(sums, down == 2 ? kBothWays : kOneWay, out);
+  sum_down(start, stop - start, known.data());
+  sums[0] = known.front();
+  sums[count + 1] = known.back();
+  call_for_this_cpu<blend_across>(sums.data(), down == 2 ? kBothWays : kOneWay, count, out.data());
   return out.subspan(left % 2, width);
 }
 

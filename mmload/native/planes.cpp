@@ -33,7 +33,7 @@ void Planes::start(const Header& header, int reduction, Box region) {
   for (int component = 0; component < count_; ++component) {
     add_plane(header, component, reduction);
   }
-  MutableBytes rest = scratch(memory_, size_);
+  MutableBytes rest = scratch(memory_, size_ + kPlanePadding);
   for (Plane& plane : std::span(planes_).first(count_)) {
     plane.samples = rest.first(plane.held.size().area());
     rest = rest.subspan(plane.samples.size());

@@ -10,6 +10,9 @@
 
 namespace mmload {
 
+// So many bytes may be read past the end of any plane's row.
+constexpr Index kPlanePadding = 32;
+
 // One component's samples. Positions count from the corner of the whole component.
 struct Plane {
   Size size;         // Of the whole component, without the padding of its last MCUs.

@@ -158,13 +158,12 @@ MMLOAD_AVX2 MMLOAD_INLINE void add_pixels(Sums& sums, const std::uint8_t* row,
 template <int kPixelSize>
 MMLOAD_AVX2 void blend_across_avx2(const std::uint8_t* row,
                                    std::span<const Resizer::GroupOffsets> groups,
-                                   std::span<const Resizer::GroupWeights> weights,
+                                   std::span<const Resizer::GroupWeights> weights, Index pairs,
                                    std::uint8_t* out) {
   static constexpr Shuffles<kPixelSize> kShuffles;
   constexpr Index kPairSize = Index{2} * kPixelSize;
   const __m256i to_pairs = load256(kShuffles.to_pairs.data());
   const __m256i to_pixels = load256(kShuffles.to_pixels.data());
-  const Index pairs = std::ssize(weights) / std::ssize(groups);
   for (auto next = weights.begin(); const Resizer::GroupOffsets& offsets : groups) {
     Sums sums;
     for (Index pair = 0; pair < pairs; ++pair) {
@@ -310,7 +309,8 @@ void Resizer::resize_across(Bytes row, MutableBytes out) const {
 #ifdef MMLOAD_AVX2
     if constexpr (!std::is_integral_v<decltype(size)>) {
       if (!group_offsets_.empty()) {
-        blend_across_avx2<size.value>(row.data(), group_offsets_, group_weights_, out.data());
+        blend_across_avx2<size.value>(row.data(), group_offsets_, group_weights_,
+                                      divide_up(across_->most_taps(), 2), out.data());
         return;
       }
     }
