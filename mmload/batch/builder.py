@@ -22,6 +22,7 @@ from mmload.storage.storage import Storage
 # A loop over samples probes a whole chunk before it decodes any of it, which takes memory.
 _LARGEST_CHUNK, _LARGEST_NATIVE_CHUNK = 32, 128
 _SMALLEST_NATIVE_CHUNK = 4  # The native core decodes that many files at once.
+_CHUNK_BYTES = 2**23  # Each chunk costs time with the GIL, so one of small values takes more rows.
 
 
 class PartialBatch:
@@ -67,6 +68,7 @@ class BatchBuilder:
         self._storage = storage
         self._buffers = buffers
         self._layouts = spec.layouts() if buffers else {}
+        self._row_bytes = sum(layout.nbytes for layout in self._layouts.values())
         self._readers = {
             name: field._reader(name, spec.registry) for name, field in spec.all_fields.items()
         }
@@ -75,19 +77,23 @@ class BatchBuilder:
 
     def build(self, job: Job, stand_ins: StandIns) -> Result:
         batch = PartialBatch(job, stand_ins)
-        for chunk in self.chunks(batch, threads=1):
-            self.decode(batch, chunk)
+        has_parts = any(column.parts for column in job.columns.values())
+        if has_parts or job.errors or not self._spec.loads_columns:  # Else the cells were enough.
+            for chunk in self.chunks(batch, threads=1):
+                self.decode(batch, chunk)
         return self.collate(batch)
 
     def cancel(self) -> None:
         """Make every thread raise at its next sample."""
         self._is_cancelled = True
 
-    def chunks(self, batch: PartialBatch, threads: int) -> list[Chunk]:
-        """Cut a batch up for so many threads."""
+    def chunks(self, batch: PartialBatch, threads: int, is_first: bool = False) -> list[Chunk]:
+        """Cut a batch up for so many threads. In mid-epoch, they have other batches to share."""
         count = batch.job.size
         size = -(-count // threads)
         if self._spec.loads_columns:
+            if self._row_bytes and not (is_first or batch.job.is_last):
+                size = max(size, _CHUNK_BYTES // self._row_bytes)
             size = min(max(size, _SMALLEST_NATIVE_CHUNK), _LARGEST_NATIVE_CHUNK)
         else:
             size = min(-(-size // 4) if batch.job.is_last and threads > 1 else size, _LARGEST_CHUNK)
@@ -151,8 +157,10 @@ class BatchBuilder:
         job, spec = batch.job, self._spec
         if len(batch.errors) == job.size:  # The step is taken all the same.
             self._replace(batch, 0)
-        rows = [row for row in range(job.size) if row not in batch.errors]
-        keys = [batch.keys[row] for row in rows]
+        rows, keys = list(range(job.size)), batch.keys
+        if batch.errors:
+            rows = [row for row in rows if row not in batch.errors]
+            keys = [keys[row] for row in rows]
         set_current_keys(*keys)
         try:
             if spec.collate:

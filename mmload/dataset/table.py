@@ -149,6 +149,9 @@ def split_up(numbers: Indices, firsts: list[int]) -> Iterator[tuple[int, Indices
 
     Yield each piece that has some, where they stand among the numbers, and their numbers in it.
     """
+    if len(firsts) == 2:  # One piece, and its end.
+        yield 0, np.arange(len(numbers)), numbers
+        return
     pieces = np.searchsorted(firsts, numbers, "right") - 1
     for piece in set(pieces.tolist()):
         rows = np.flatnonzero(pieces == piece)

@@ -87,7 +87,7 @@ class ThreadExecutor(Executor):
         self._count_jobs(1)
         try:
             batch = PartialBatch(job, stand_ins)
-            result = await self._load(batch)
+            result = await self._load(batch, is_first=earlier is None)
             if earlier:  # Also after a failure, or the next job would overtake those before.
                 await earlier.wait()
             if result is None:
@@ -118,7 +118,7 @@ class ThreadExecutor(Executor):
                 pool.set_blocked(False)
                 pool.meter.change(runs=-1)
 
-    async def _load(self, batch: PartialBatch) -> Result | Failure | None:
+    async def _load(self, batch: PartialBatch, is_first: bool) -> Result | Failure | None:
         """Read and decode all chunks. If some fail, return the failure of the earliest.
 
         If collating is quick, the last thread to finish does that too, and this returns the result.
@@ -145,7 +145,7 @@ class ThreadExecutor(Executor):
 
         builder, finished, done = self._builder, itertools.count(1), Signal()
         outcomes: dict[int, Result | Failure] = {}
-        chunks = builder.chunks(batch, self._decode.count)
+        chunks = builder.chunks(batch, self._decode.count, is_first)
         if not batch.job.is_last:
             self._chunks_in_job = len(chunks)
         for chunk in chunks:

@@ -1,5 +1,6 @@
 """Makes one column of a batch out of one value for each sample."""
 
+import math
 import numbers
 from collections.abc import Sequence
 from types import NoneType
@@ -23,6 +24,10 @@ class Layout(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     axes: tuple[int, ...]
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
 
     def view(self, rows: NDArray) -> NDArray:
         """Return rows that lie in memory as `shape`, as the user sees them."""
