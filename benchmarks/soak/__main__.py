@@ -5,6 +5,7 @@ import faulthandler
 import functools
 import logging
 import os
+import re
 import sys
 import tempfile
 import time
@@ -23,7 +24,8 @@ from benchmarks.soak.server import Served, serving
 WARM_UP = 0.2  # The share of the time.
 FEWEST_ROUNDS = 3  # In the warm-up, and after it. So a very short run takes longer than asked.
 OVERTIME = 300  # Seconds, after which the run counts as hung, and ends with its stacks.
-RETRY = mmload.Retry(timeout=0.5, backoff=0.01)
+RETRY = mmload.Retry(timeout=0.5, backoff=0.01, patience=150)
+EXPECTED = re.compile("Left out|fewer requests")  # Warnings that every loader would repeat.
 
 
 def sources(root: Path, url: str) -> dict[str, Callable[[], Data]]:
@@ -100,7 +102,7 @@ def main() -> int:
         parser.error(f"--minutes {arguments.minutes:g} must be above 0, and at most 100000.")
     seconds = 60 * arguments.minutes
     faulthandler.dump_traceback_later(seconds + OVERTIME, exit=True)
-    logging.getLogger("mmload").addFilter(lambda record: "Left out" not in str(record.msg))
+    logging.getLogger("mmload").addFilter(lambda record: not EXPECTED.search(str(record.msg)))
     with tempfile.TemporaryDirectory(prefix="mmload-soak-") as folder:
         os.environ["MMLOAD_CACHE_DIR"] = os.path.join(folder, "cache")
         data.build(root := Path(folder, "data"))

@@ -6,9 +6,11 @@ import random
 import select
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from mmload.testing import http_server
 
@@ -24,7 +26,16 @@ FAULTS: dict[int | str, float] = {
     "cut": 0.01,
     "stall": 0.001,
     "stall_body": 0.001,
+    "drip": 0.001,
 }
+#: Troubles of the whole server, which take turns: the seconds, the fault and its options.
+SPELLS: list[tuple[float, int | str, dict[str, Any]]] = [
+    (20, "throttle", {"above": 4}),
+    (5, "expired", {"method": "GET"}),
+    (120, 503, {}),
+    (10, "drop", {}),
+]
+CALM = 60  # Seconds after each spell.
 
 
 class Served:
@@ -58,27 +69,38 @@ def serving(root: Path, seed: int) -> Iterator[Served]:
 def serve(root: Path, seed: int) -> collections.Counter[str]:
     """Serve until standard input closes, as it does when the parent ends. Count the faults.
 
-    Each request draws a fault, or none, for a later request of the same file.
+    Each sound request draws a fault, or none, for a later request of the same file.
     """
     draws, weights = random.Random(seed), [1 - sum(FAULTS.values()), *FAULTS.values()]
     counts: collections.Counter[str] = collections.Counter()
     due: collections.Counter[tuple[str, int | str]] = collections.Counter()
     with http_server(root, latency=LATENCY) as server:
         print(server.url, flush=True)
+        start = time.monotonic()
         while not select.select([sys.stdin], [], [], TICK)[0]:
             log = server.requests
             server.clear()  # The log would grow for the whole run. This forgets the faults too.
+            for trouble, options in _spells_at(time.monotonic() - start):
+                server.inject(trouble, **options)
             for request in log:
                 counts[str(request.fault).lower()] += 1
-                if request.fault:
+                if request.fault and due[request.path, request.fault] > 0:
                     due[request.path, request.fault] -= 1
-                if fault := draws.choices([None, *FAULTS], weights)[0]:
+                if not request.fault and (fault := draws.choices([None, *FAULTS], weights)[0]):
                     due[request.path, fault] += 1
             for (path, fault), times in (+due).items():
                 server.inject(
                     fault, times=times, path=path, retry_after=0 if fault == 429 else None
                 )
     return counts
+
+
+def _spells_at(elapsed: float) -> Iterator[tuple[int | str, dict[str, Any]]]:
+    elapsed %= sum(seconds + CALM for seconds, *_ in SPELLS)
+    for seconds, fault, options in SPELLS:
+        if 0 <= elapsed < seconds:
+            yield fault, options
+        elapsed -= seconds + CALM
 
 
 if __name__ == "__main__":
