@@ -133,10 +133,15 @@ class FsspecAdapter(mmload.Adapter):
             raise mmload.DatasetError(
                 f"{url}: {self._kind.__name__} has no {method}. Name the files in a manifest."
             ) from None
-        except (OSError, TypeError, mmload.Error):
+        except (TypeError, mmload.Error):
+            raise
+        except OSError as error:
+            vars(error).setdefault("is_busy", _is_busy(error))
             raise
         except Exception as error:  # Client libraries have errors of their own for a bad moment.
-            raise OSError(f"{type(error).__name__}: {error}") from None
+            failure = OSError(f"{type(error).__name__}: {error}")
+            vars(failure)["is_busy"] = _is_busy(error)
+            raise failure from None
 
     def _call_blocking(self, system: Any, method: str, path: str, **arguments: Any) -> Any:
         import fsspec
@@ -171,6 +176,13 @@ def _read_exactly(system: Any, path: str, start: int, end: int | None = None) ->
         if start:
             file.seek(start)
         return bytes(file.read(-1 if end is None else end - start))
+
+
+def _is_busy(error: Exception) -> bool:
+    """Look for a status of 429 or 503 wherever client libraries keep it."""
+    holders, names = (error, getattr(error, "response", None)), ("status", "status_code", "code")
+    statuses = (getattr(holder, name, None) for holder in holders for name in names)
+    return next((each for each in statuses if each is not None), None) in (429, 503)
 
 
 @mmload.hookimpl

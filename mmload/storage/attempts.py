@@ -68,7 +68,8 @@ class Attempts:
         self._url = url
         self._retry = retry
         self._timeout = None if adapter.blocking else retry.timeout  # A disk is listed in one page.
-        self._new_streak = partial(Streak, host, url, retry, find_outage, from_row=from_row)
+        self._find_outage = find_outage
+        self._from_row = from_row
         self._streak: Streak | None = None
         self._takes_turns = takes_turns
         self._has_turn = False
@@ -172,7 +173,9 @@ class Attempts:
     async def _recover(self, failure: Exception) -> None:
         """Wait until the next try is due, or raise if there is to be none."""
         is_denied, is_first = isinstance(failure, PermissionError), self._streak is None
-        streak = self._streak = self._streak or self._new_streak()
+        streak = self._streak = self._streak or Streak(
+            self._host, self._url, self._retry, self._find_outage, from_row=self._from_row
+        )
         if is_denied and is_first and await self._refresh():
             return
         final = (Error, FileNotFoundError, io.UnsupportedOperation)
@@ -206,7 +209,8 @@ class Attempts:
 
     async def _take_turn(self) -> None:
         if self._takes_turns and not self._has_turn:
-            await self._host.take_turn(is_urgent=self._streak is not None)
+            if not self._host.take_free_turn():
+                await self._host.wait_for_turn(is_urgent=self._streak is not None)
             self._has_turn = True
 
     def _end_turn(self) -> None:

@@ -14,6 +14,7 @@ _log = logging.getLogger("mmload")
 
 _CALM = 32  # The successes in a row after which a host is offered one more request at once.
 _SILENT_SECONDS = 5.0
+_SECONDS_BETWEEN_LOOKS = 2.0
 _SECONDS_BETWEEN_WARNINGS = 30.0
 
 
@@ -29,13 +30,15 @@ class Host:
             link.
         recoveries: How many requests have failed, and then succeeded.
         fails_widely: Whether more than one of its URLs has failed.
+        is_gone: Whether it has been waited for in vain, while other hosts answered.
     """
 
     def __init__(self, name: str, witness: str | None) -> None:
         self.name = name
         self.witness = witness
         self.recoveries = 0
-        self.fails_widely = False
+        self.fails_widely = self.is_gone = False
+        self._outage: tuple[float, Exception] | None = None  # When its witness failed, and how.
         self._limit = self._last_cut = float(REQUESTS_AT_ONCE)
         self._taken = 0
         self._queue: collections.deque[asyncio.Future[None]] = collections.deque()
@@ -45,10 +48,12 @@ class Host:
         self._warned_at = -math.inf
         self._has_warned_of_limit = False
 
-    async def take_turn(self, *, is_urgent: bool) -> None:
-        if self._taken + 1 <= self._limit and not self._queue:
+    def take_free_turn(self) -> bool:
+        if is_free := self._taken + 1 <= self._limit and not self._queue:
             self._taken += 1
-            return
+        return is_free
+
+    async def wait_for_turn(self, *, is_urgent: bool) -> None:
         turn = asyncio.get_running_loop().create_future()
         self._queue.insert(0 if is_urgent else len(self._queue), turn)
         try:
@@ -66,7 +71,7 @@ class Host:
                 turn.set_result(None)
 
     def note_success(self, *, has_failed: bool) -> None:
-        self._silent_since = math.inf
+        self._silent_since, self._outage = math.inf, None
         self.recoveries += has_failed
         if self._limit < REQUESTS_AT_ONCE:
             self._successes += 1
@@ -86,6 +91,15 @@ class Host:
             if self.witness and not self._has_warned_of_limit:
                 self._has_warned_of_limit = True
                 _log.warning("Sending fewer requests at once to %s: %s.", shown(self.name), failure)
+
+    def note_outage(self, failure: Exception) -> None:
+        self._outage = time.monotonic(), failure
+
+    def recent_outage(self) -> Exception | None:
+        """Return the witness's failure, if it is so fresh that asking again would only add load."""
+        if self._outage and time.monotonic() < self._outage[0] + _SECONDS_BETWEEN_LOOKS:
+            return self._outage[1]
+        return None
 
     def is_warning_due(self) -> bool:
         """Tell whether to log a wait. If so, the other requests that wait stay quiet for a time."""

@@ -15,6 +15,9 @@ from mmload.storage.retry import Retry, patience_of
 from mmload.storage.streak import FindOutage, is_denial
 
 _HOSTS_KEPT = 1024  # Scraped links name millions, and a host that is named so seldom is no loss.
+_FEW_HOSTS = (
+    8  # Rows that name no more are taken for the user's own storage, not for scraped links.
+)
 _OTHER_WITNESSES = 3
 _UNASKED = 2**25  # Past so many bytes of a file, a request for its size costs next to nothing.
 _SECONDS_TO_ASK = 2
@@ -107,12 +110,15 @@ class Remote:
         if location.stop is not None:
             return b"".join([piece async for piece in pieces])
         body, size, stated = [], 0, None
-        async with contextlib.aclosing(pieces):
+        try:
             async for piece in pieces:
                 body.append(piece)
                 if (size := size + len(piece)) > _UNASKED and stated is None:
                     stated = await self._stated_size(location.url)
                 self.adapter.limits.check("file_size", max(size, stated or 0), "the file")
+        except BaseException:  # `aclosing` would cost every request a little.
+            await pieces.aclose()
+            raise
         return b"".join(body)
 
     async def _stated_size(self, url: str) -> int:
@@ -136,9 +142,12 @@ class Remote:
         if host.witness:
             return await self._failure_of([host.witness])
         if host.name not in self._homes and (others := self._witnesses_besides(host)):
-            return await self._failure_of(others)
+            if outage := await self._failure_of(others):
+                return outage
+            is_own = len(self._hosts) <= _FEW_HOSTS and not host.is_gone
+            is_likely = is_own and is_busy(failure) and host.fails_widely
         # Nothing has come yet, so only the failure itself can speak for an outage.
-        if isinstance(failure, ConnectionRefusedError):
+        elif isinstance(failure, ConnectionRefusedError):
             is_likely = host.name in self._homes
         else:
             is_likely = (is_busy(failure) or host.fails_widely) and not is_denial(failure, host)
@@ -150,7 +159,7 @@ class Remote:
             return True
         others = [] if host.name in self._homes else self._witnesses_besides(host)
         if is_gone := bool(others) and not await self._failure_of(others):
-            host.witness = None  # So its other rows do not wait.
+            host.witness, host.is_gone = None, True  # So its other rows do not wait.
         return is_gone
 
     def _witnesses_besides(self, host: Host) -> Sequence[str]:
@@ -161,7 +170,9 @@ class Remote:
         """Ask for each witness in turn. Return `None` once one answers, or else the last error."""
         failure = None
         for url in witnesses:
-            attempts = Attempts(self._gate, self._host(url), url, self._witness_retry, _no_outage)
+            if failure := (host := self._host(url)).recent_outage():
+                continue
+            attempts = Attempts(self._gate, host, url, self._witness_retry, _no_outage)
             try:
                 async with contextlib.aclosing(attempts.pieces(Location(url))) as pieces:
                     await anext(pieces, None)
@@ -169,7 +180,7 @@ class Remote:
             except (FileNotFoundError, SampleError):  # Those too are answers.
                 return None
             except OSError as error:
-                failure = error.with_traceback(None)
+                host.note_outage(failure := error.with_traceback(None))
         return failure
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import mmload
 from tests.making import write_tar
-from tests.storage.serving import LAYOUTS, QUICK, content, contents, epoch, rows_of
+from tests.storage.serving import LAYOUTS, PATIENT, QUICK, content, contents, epoch, rows_of
 
 MEMORY = fsspec.filesystem("memory")
 
@@ -84,6 +84,13 @@ def test_a_missing_file_is_a_sample_error(url):
 def test_a_librarys_own_error_is_retried(url):
     put(f"{url}/a.bin", b"a")
     assert contents(rows_of([f"{url}/a.bin"], failures=[RuntimeError()])) == [b"a"]
+
+
+@pytest.mark.parametrize("url", ["asyncmemory"], indirect=True)
+def test_a_librarys_own_429_is_no_dead_link(url):
+    put(f"{url}/a.bin", b"a")
+    (busy := RuntimeError()).code = 429
+    assert contents(rows_of([f"{url}/a.bin"], PATIENT, failures=[busy] * 5)) == [b"a"]
 
 
 @pytest.mark.parametrize("url", ["asyncmemory"], indirect=True)

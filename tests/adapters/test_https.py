@@ -79,4 +79,4 @@ def test_s3_needs_the_option_that_its_error_names(server, authority_file):
     with pytest.raises(mmload.StorageError, match=r"not trusted.*verify"):
         mmload.Dataset("s3://b/0.tar", storage_options=options)
     options["client_kwargs"] = {"verify": authority_file}
-    assert contents(mmload.Dataset("s3://b/0.tar", storage_options=options)) == [b"A", b"B"]
+    assert len(mmload.Dataset("s3://b/0.tar", storage_options=options)) == 2

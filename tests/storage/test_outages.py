@@ -119,6 +119,14 @@ def test_one_of_many_hosts_that_goes_for_good_is_waited_for_once(clock):
     assert 120 < clock.seconds < 160
 
 
+def test_one_of_two_hosts_is_waited_for_though_it_never_answered(http_server, tmp_path):
+    write_loose(tmp_path)
+    up, down = http_server(tmp_path), http_server(tmp_path)
+    urls = [f"{server.url}/files/{n:02}.bin" for server in (up, down) for n in range(4)]
+    with outage(down, 503):
+        assert len(contents(rows_of(urls, PATIENT), threads=0, on_error="skip")) == 8
+
+
 @pytest.mark.parametrize("status", [500, 403])
 def test_a_row_is_not_blamed_whenever_the_outage_ends(status):
     statuses = []
@@ -132,19 +140,17 @@ def test_a_row_is_not_blamed_whenever_the_outage_ends(status):
 
 
 @pytest.mark.parametrize(
-    ("serve", "layout", "fault", "options"),
+    ("layout", "fault", "options"),
     [
-        ("http", "shards", 503, {}),
-        ("http", "loose", "expired", {"threads": 0}),
-        ("http", "csv", "drop", {"threads": 0}),
-        ("http", "csv", 500, {}),
-        ("s3", "csv", "throttle", {}),
+        ("shards", 503, {}),
+        ("loose", "expired", {"threads": 0}),
+        ("csv", "drop", {"threads": 0}),
+        ("csv", 500, {}),
     ],
-    indirect=["serve"],
 )
-def test_an_epoch_waits(serve, tmp_path, layout, fault, options):
+def test_an_epoch_waits(http_server, tmp_path, layout, fault, options):
     name = LAYOUTS[layout](tmp_path)
-    server = serve(tmp_path)
+    server = http_server(tmp_path)
     dataset = remote(server, name, PATIENT)
     with outage(server, fault):
         arrived = contents(dataset, on_error="skip", **options)

@@ -50,10 +50,9 @@ def store():
     return Store
 
 
-@pytest.mark.parametrize("fault", [429, 503])
-def test_all_rows_arrive_from_a_server_that_takes_four_at_once(http_server, tmp_path, fault):
+def test_all_rows_arrive_from_a_server_that_takes_four_at_once(http_server, tmp_path):
     server = http_server(write_files(tmp_path, {"a.bin": b"x"}), latency=0.003)
-    server.inject(fault, above=4)
+    server.inject(429, 503, above=4)
     dataset = rows_of([f"{server.url}/a.bin?{n}" for n in range(200)], PATIENT)
     assert len(contents(dataset, batch_size=50, on_error="skip")) == 200
 
