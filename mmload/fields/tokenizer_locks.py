@@ -47,7 +47,8 @@ def _wrap(kind: type, names: tuple[str, ...], wrapper: Callable[[Any], Any]) -> 
 
 def _in_turn(encode: Any) -> Any:
     def locked(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if (backend := vars(self).get("_tokenizer")) is None:  # A slow one has no such state.
+        backend: Any = vars(self).get("_tokenizer")
+        if not hasattr(backend, "enable_truncation"):  # A slow one has no such state.
             return encode(self, *args, **kwargs)
         with _locks.setdefault(id(backend), threading.RLock()):
             vars(backend)["_mmload_threads"] = set()

@@ -1,6 +1,7 @@
 """A transform on threads gives what it would give alone: its randomness, and its tokenizer."""
 
 import random
+import re
 import threading
 
 import numpy as np
@@ -10,7 +11,7 @@ from torch import get_rng_state, manual_seed, set_rng_state
 from torch.nn import functional, init
 
 import mmload
-from tests.fields.test_tokens import bare, fast
+from tests.fields.test_tokens import bare, fast, transformers
 
 
 def results(numbers, function, count=8, **options):
@@ -130,6 +131,27 @@ def test_threads_keep_to_their_own_settings_of_one_tokenizer(numbers, through):
     else:
         found = mmload.DataLoader(range(24), None, num_workers=3, processes=0, collate_fn=lengths)
     assert list(found) == [[4, 7]] * 24
+
+
+def test_a_tokenizer_of_the_users_own_works_as_ever(numbers):
+    class Letters(transformers.PreTrainedTokenizer):
+        vocab_size = 1
+
+        def __init__(self):
+            self._tokenizer = re.compile("a")
+            super().__init__()
+
+        def get_vocab(self):
+            return {"a": 0}
+
+        def _tokenize(self, text):
+            return self._tokenizer.findall(text)
+
+        def _convert_token_to_id(self, token):
+            return 0
+
+    tokenizer = Letters()
+    assert results(numbers, lambda: len(tokenizer("aba")["input_ids"]), 2) == [2, 2]
 
 
 def test_a_bare_tokenizer_that_threads_set_is_warned_of_once(numbers, caplog):
