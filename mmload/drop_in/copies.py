@@ -6,10 +6,8 @@ import functools
 import io
 import logging
 import mmap
-import queue
 import random
 import sys
-import threading
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -31,8 +29,6 @@ _SHARED = (
     torch.nn.Module,
     np.ndarray,
 )
-_RANDOM_GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, torch.Generator)
-_BETWEEN_THREADS = (queue.Queue, queue.SimpleQueue, threading.Thread)
 
 
 class Holds(Exception):
@@ -43,15 +39,6 @@ def has_a_position(value: Any) -> bool:
     """Tell whether this is an open file or an iterator, which only one thread may move."""
     is_one = isinstance(value, io.IOBase | mmap.mmap | Iterator)
     return is_one and not getattr(value, "closed", False)
-
-
-def is_cut_off_by_a_fork(value: Any) -> bool:
-    """Tell whether a forked copy of this would wait for ever, or repeat itself in every loop."""
-    if isinstance(value, io.IOBase):  # A file that is only read is opened again.
-        return not (value.closed or isinstance(value, io.BytesIO | io.StringIO)) and (
-            value.readable() and (value.writable() or not value.seekable())
-        )
-    return isinstance(value, (Iterator, *_RANDOM_GENERATORS, *_BETWEEN_THREADS))
 
 
 def own_copy(work: Work, *, refuses: Callable[[Any], bool] = lambda value: False) -> Work:

@@ -22,8 +22,9 @@ class Jobs:
 
     def __init__(self, indices: Iterator[Any], ahead: int) -> None:
         """The first are drawn at once, as in torch: a sampler may use this thread's generator."""
-        self._indices = indices
-        self._pending = dict(enumerate(itertools.islice(indices, ahead)))
+        # A batch sampler may refill the list that it has given.
+        self._indices = (each.copy() if type(each) is list else each for each in indices)
+        self._pending = dict(enumerate(itertools.islice(self._indices, ahead)))
         self._drawn = len(self._pending)
         self._lock = threading.Lock()
 

@@ -5,13 +5,15 @@ An inner `DataLoader` of torch's starts, feeds, watches and ends the processes. 
 """
 
 import contextlib
+import functools
 import itertools
 import multiprocessing
 import os
 import re
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -23,6 +25,7 @@ from mmload.drop_in.worker import STALL_SECONDS, Fetch, NoBatch, Outcome, Seeds,
 from mmload.pipeline.stalls import watching
 from mmload.processes.forked_files import reopen_files
 
+_SECONDS_TO_END = 0.75
 _FAILS_ONLY_IN_A_WORKER = re.compile(
     "re-initialize .* in forked subprocess|CUDA error: initialization error|fork-safe"
     "|autograd's threading in combination with fork|daemonic processes are not allowed"
@@ -76,12 +79,16 @@ class TorchWorkers:
             self._seeds[:] = seeds
             if self._jobs:
                 self._jobs.current = jobs
-            self._iterator = iter(self._loader)
+            self._iterator = iterator = iter(self._loader)
+            if loop == 1:
+                deadline = functools.cache(lambda: time.monotonic() + _SECONDS_TO_END)
+                iterator._workers = [_Hurried(each, deadline) for each in iterator._workers]  # type: ignore[attr-defined]
         return map(self._next, itertools.repeat(loop))
 
     def close(self) -> None:
         if self._iterator is not None and self._pid == os.getpid():
             self._iterator._shutdown_workers()
+            self._iterator._worker_result_queue.close()  # Or a thread in `_next` waits for ever.
 
     def _next(self, loop: int) -> Outcome:
         with self._lock:
@@ -91,11 +98,39 @@ class TorchWorkers:
         return Outcome(0, None, Restart("a later loop took its workers", on_threads=False))
 
 
+class _Hurried:
+    """A worker process, for which torch's shutdown would otherwise wait five seconds of its own.
+
+    All workers share one `deadline`, which the first `join` sets.
+    """
+
+    def __init__(self, process: Any, deadline: Callable[[], float]) -> None:
+        self._process = process
+        self._deadline = deadline
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._process, name)
+
+    def join(self, timeout: float) -> None:
+        self._process.join(max(self._deadline() - time.monotonic(), 0))
+
+    def terminate(self) -> None:
+        self._process.kill()
+        self._process.join(_SECONDS_TO_END)
+
+
 def _default_context() -> Any:
     """Fork unless the user chose otherwise, so that lambdas work on every version of Python."""
     chosen = multiprocessing.get_start_method(allow_none=True)
     is_default = chosen in (None, multiprocessing.get_all_start_methods()[0])
     return multiprocessing.get_context("fork" if is_default and sys.platform == "linux" else chosen)
+
+
+def _exit_with_parent() -> None:
+    """torch notices that the training process was killed only between batches, and slowly."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _unchanged(value: Any) -> Any:
@@ -124,6 +159,7 @@ class _InProcess:
     def begin(self, worker: int) -> None:
         if self._is_forked:
             reopen_files()
+        threading.Thread(target=_exit_with_parent, name="mmload-parent", daemon=True).start()
         self._id, self._worker = worker, Worker(self._work, "process")
         self._may_use_cuda = not self._is_forked or torch.cuda.is_initialized()
         self._for_life = contextlib.ExitStack()

@@ -14,7 +14,8 @@ from torch.utils.data._utils.pin_memory import pin_memory
 
 from mmload.device.torch_threads import use_one_torch_thread
 from mmload.device.transfer import Transfer, gpu_of_rank, transfer_to
-from mmload.drop_in.copies import Holds, has_a_position, is_cut_off_by_a_fork, own_copy
+from mmload.drop_in.copies import Holds, has_a_position, own_copy
+from mmload.drop_in.fork_hazards import fork_hazard
 from mmload.drop_in.helpers import Helpers
 from mmload.drop_in.torch_workers import TorchWorkers
 from mmload.drop_in.worker import STALL_SECONDS, Fetch, Outcome, Seeds, Start, Work, Worker
@@ -139,7 +140,7 @@ class Workers:
             made = processes.outcomes(request.jobs, request.seeds)
         except Holds as holds:
             self.move_to_threads(
-                f"it holds a {holds}, of which each would get a new copy in every loop (pass "
+                f"it uses a {holds}, which would not work in them as it does here (pass "
                 "num_workers if that is fine)"
             )
             return None
@@ -157,8 +158,9 @@ class Workers:
         return self._run(request, count, stages, _new_scheduler(), Meters(), end)
 
     def _new_processes(self, request: Request) -> TorchWorkers:
-        if self.is_default:  # Under torch, this program would have had no workers.
-            own_copy(request.work, refuses=is_cut_off_by_a_fork)
+        # Under torch, a program that leaves `num_workers` out has no workers.
+        if self.is_default and (hazard := fork_hazard(request.work)):
+            raise Holds(hazard)
         return TorchWorkers(
             request.work,
             request.num_workers,

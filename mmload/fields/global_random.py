@@ -34,7 +34,7 @@ class GlobalRandomWatch:
         if self._is_watching:
             sys.setprofile(None)
         # NumPy's calls are hidden from a profiler, so look for them in the code that ran.
-        named = (value for code, scope in self._ran.items() for value in _named_in(code, scope))
+        named = (value for code, scope in self._ran.items() for value in named_in(code, scope))
         if _numpy_state() != self._before and any(map(_is_numpys, named)):
             self.used = "np.random"
 
@@ -50,7 +50,7 @@ def _numpy_state() -> object:
     return [np.asarray(part).tolist() for part in state["state"].values()]
 
 
-def _named_in(code: CodeType, scope: dict[str, Any]) -> Iterator[Any]:
+def named_in(code: CodeType, scope: dict[str, Any]) -> Iterator[Any]:
     """Yield what the code's global names, and chains such as `np.random.rand`, stand for."""
     value = None
     for step in dis.get_instructions(code):

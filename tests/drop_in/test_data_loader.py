@@ -1,6 +1,7 @@
 """What `mmload.DataLoader` promises beyond torch's."""
 
 import copy
+import functools
 import gc
 import itertools
 import multiprocessing
@@ -8,7 +9,11 @@ import os
 import queue
 import random
 import resource
+import select
+import signal
+import socket
 import threading
+import time
 
 import numpy as np
 import psutil
@@ -113,6 +118,30 @@ def test_a_break_leaves_no_process():
     assert not psutil.pid_exists(pid)
 
 
+def test_workers_that_are_stuck_share_one_short_wait(monkeypatch):
+    monkeypatch.setattr(data._utils, "MP_STATUS_CHECK_INTERVAL", 3600)  # torch's wait for each.
+    stuck = Lambda(lambda index: time.sleep(3600) if index > 1 else os.getpid())
+    with mmload.DataLoader(stuck, None, num_workers=2, persistent_workers=True) as loader:
+        pids = list(itertools.islice(loader, 2))
+    assert not any(map(psutil.pid_exists, pids))
+
+
+def test_workers_that_are_stuck_end_when_the_training_process_is_killed():
+    reader, writer = os.pipe()
+    if not (pid := os.fork()):
+        try:
+            stuck = Lambda(lambda index: (os.write(writer, b"x"), time.sleep(60)), 2)
+            list(mmload.DataLoader(stuck, None, num_workers=2))
+        finally:
+            os._exit(1)
+    os.close(writer)
+    with open(reader, "rb") as pipe:
+        assert pipe.read(2) == b"xx"
+        os.kill(pid, signal.SIGKILL)
+        os.waitpid(pid, 0)
+        assert select.select([pipe], [], [], 30)[0]  # No process has it open any more.
+
+
 def test_a_break_leaves_no_thread():
     before = threading.active_count()
     next(iter(mmload.DataLoader(NUMBERS, num_workers=2, processes=0)))
@@ -195,6 +224,66 @@ def test_by_default_a_data_sets_own_generator_does_not_repeat_itself(generator):
     dataset.generator = generator
     loader = mmload.DataLoader(dataset, None)
     assert len({*loader, *loader}) == 24
+
+
+GENERATOR = np.random.default_rng(0)
+
+
+class Noise(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.generator = random.Random(0)
+
+    def forward(self, index):
+        return self.generator.random()
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        Noise(),
+        lambda index: sum(GENERATOR.random() for _ in range(2)),
+        (lambda own: lambda index: own())(random.Random(0).random),
+        functools.partial(lambda own, index: own.random(), random.Random(0)),
+    ],
+)
+def test_by_default_a_transforms_generator_does_not_repeat_itself(draw):
+    loader = mmload.DataLoader(Lambda(draw), None)
+    assert len({*loader, *loader}) == 24
+
+
+def test_by_default_global_generators_and_a_dataset_are_no_reason_for_threads():
+    rows = mmload.Dataset([{"n": 1}])
+    dataset = Lambda(lambda index: (draws(index), rows[0], os.getpid())[-1], 2)
+    assert os.getpid() not in list(mmload.DataLoader(dataset, None))
+
+
+def test_by_default_processes_share_no_connection_and_lose_no_writes(tmp_path):
+    with socket.socket() as connection, (tmp_path / "log").open("w") as log:
+        connected = Lambda(lambda index: connection and os.getpid(), 1)
+        assert list(mmload.DataLoader(connected, None)) == [os.getpid()]
+        list(mmload.DataLoader(Lambda(lambda index: log.write("x"), 3)))
+    assert (tmp_path / "log").read_text() == "xxx"
+
+
+def test_by_default_a_loader_inside_goes_on_to_its_next_epoch():
+    rows = mmload.Dataset([{"n": n} for n in range(20)])
+    with mmload.Loader(rows, {"n": mmload.Value()}, batch_size=20, shuffle=True, seed=0) as inner:
+        loader = mmload.DataLoader(Generated(lambda: inner), None)
+        first, second = (batch["n"].tolist() for batch in (*loader, *loader))
+    assert first != second
+
+
+def test_a_batch_sampler_may_refill_one_list():
+    def batches():
+        indices = []
+        for first in (0, 2, 4):
+            indices[:] = first, first + 1
+            yield indices
+
+    assert torch.cat(list(mmload.DataLoader(range(6), batch_sampler=batches()))).tolist() == [
+        *range(6)
+    ]
 
 
 def test_by_default_a_queue_can_be_fed_by_the_training_process():
