@@ -1,5 +1,7 @@
 """`DataLoader`: torch's interface, with a choice of where its workers run."""
 
+import dis
+import inspect
 import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -23,7 +25,7 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
 
     Args:
         num_workers: `"auto"` is one for each core, or one for an `IterableDataset`. `0` works in
-            the caller.
+            the caller, as `"auto"` does if the data set's `__iter__` sets an attribute.
         processes: `"auto"` runs the workers in torch's own worker processes, or with a warning on
             threads if those cannot run the data set. `0` asks for threads, and any other number for
             that many workers in mmload's helper processes.
@@ -68,7 +70,7 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
             generator=generator,
             in_order=in_order,
         )
-        auto = 1 if isinstance(dataset, torch.utils.data.IterableDataset) else usable_cores()
+        auto = _default_workers(dataset)
         count = options.integer_or_auto("num_workers", num_workers, auto=auto, least=0)
         count = options.integer_or_auto("processes", processes, auto=0, least=0) or count
         ahead = options.integer("prefetch_factor", prefetch_factor or 2)
@@ -107,6 +109,14 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
                 self.device,
             )
         return super().__getattribute__(name)
+
+
+def _default_workers(dataset: Any) -> int:
+    if not isinstance(dataset, torch.utils.data.IterableDataset):
+        return usable_cores()
+    # One that counts its epochs or keeps its place would change only a worker's copy of itself.
+    code = getattr(inspect.unwrap(type(dataset).__iter__), "__code__", None)
+    return 0 if code and any(op.opname == "STORE_ATTR" for op in dis.get_instructions(code)) else 1
 
 
 def _is_called_by(module: str) -> bool:

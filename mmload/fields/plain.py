@@ -30,7 +30,7 @@ class Value(BaseField):
     batch's own values decide its type, and the loader warns if that changes.
 
     Args:
-        dtype: The type of every batch, such as `torch.float32` or `torch.bool`. Text such as `007`,
+        dtype: The type of every value, such as `torch.float32` or `torch.bool`. Text such as `007`,
             `NaN` or `False` is converted, and a value that does not fit is a `SampleError`.
     """
 

@@ -197,3 +197,15 @@ def test_in_the_caller(case):
 @pytest.mark.parametrize("case", [*SAMPLERS, "eager sampler", "overlong"])
 def test_with_default_arguments(case):
     assert observed(mmload.DataLoader, case) == observed(data.DataLoader, case)
+
+
+def test_an_iterable_that_counts_its_epochs_goes_on_counting():
+    class Counting(data.IterableDataset):
+        epoch = 0
+
+        def __iter__(self):
+            self.epoch += 1
+            yield self.epoch
+
+    for loader in (data.DataLoader(Counting()), mmload.DataLoader(Counting())):
+        assert [batch.item() for _ in range(3) for batch in loader] == [1, 2, 3]
