@@ -34,8 +34,10 @@ def at_step(number, action):
     """Call `action` as a signal handler would be: after so many calls and returns in `spawn`."""
     steps, done = itertools.count(), []
 
-    def profile(frame, event, _):
-        if event in ("call", "c_return") and is_inside_spawn(frame) and next(steps) == number:
+    def profile(frame, event, function):
+        # A `with` that has taken its lock is as good as entered.
+        is_step = event == "call" or (event == "c_return" and function.__name__ != "__enter__")
+        if is_step and is_inside_spawn(frame) and next(steps) == number:
             done.append(True)
             action()
 
@@ -47,13 +49,13 @@ def at_step(number, action):
 
 
 def is_inside_spawn(frame):
-    """Finalizers and the inside of `threading` are left out: Python does not protect those."""
+    """Python does not protect finalizers, `threading` and child watchers, so they are left out."""
     if frame.f_code is threading.Event.wait.__code__:  # Here `Thread.start` spends its time.
         return frame.f_lineno == frame.f_code.co_firstlineno and is_inside_spawn(
             frame.f_back.f_back
         )
     while frame and frame.f_code.co_name not in ("__del__", "_remove", "remove"):
-        if frame.f_globals is vars(threading):
+        if frame.f_globals is vars(threading) or "ChildWatcher" in frame.f_code.co_qualname:
             return False
         if (frame := frame.f_back) and frame.f_code is Scheduler.spawn.__code__:
             return True

@@ -3,11 +3,12 @@
 import os
 
 import pytest
-import torch
 
 import mmload
 from mmload.pipeline import machine
 from mmload.testing.makers.datasets import write_files
+
+torch = pytest.importorskip("torch")
 
 LAUNCHERS = ("SLURM_", "OMPI_", "LOCAL_", "MASTER_", "WORLD_", "TORCHELASTIC_")
 TORCHRUN = {"TORCHELASTIC_RUN_ID": "x", "LOCAL_WORLD_SIZE": 4}
