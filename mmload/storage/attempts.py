@@ -204,7 +204,7 @@ class Attempts:
         return False
 
     def _succeed(self) -> None:
-        self._host.note_success(has_failed=self._streak is not None)
+        self._host.note_success(is_recovery=self._streak is not None and self._streak.count > 1)
         self._streak = None
 
     async def _take_turn(self) -> None:

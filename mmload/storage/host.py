@@ -12,7 +12,7 @@ REQUESTS_AT_ONCE = 64
 
 _log = logging.getLogger("mmload")
 
-_CALM = 32  # The successes in a row after which a host is offered one more request at once.
+_CALM = 48  # The successes in a row after which a host is offered one more request at once.
 _SILENT_SECONDS = 5.0
 _SECONDS_BETWEEN_LOOKS = 2.0
 _SECONDS_BETWEEN_WARNINGS = 30.0
@@ -28,7 +28,7 @@ class Host:
     Attributes:
         witness: The last file that came from it. Asking for that again tells an outage from a dead
             link.
-        recoveries: How many requests have failed, and then succeeded.
+        recoveries: How many requests have failed more than once, and then succeeded.
         fails_widely: Whether more than one of its URLs has failed.
         is_gone: Whether it has been waited for in vain, while other hosts answered.
     """
@@ -70,9 +70,9 @@ class Host:
                 self._taken += 1
                 turn.set_result(None)
 
-    def note_success(self, *, has_failed: bool) -> None:
+    def note_success(self, *, is_recovery: bool) -> None:
         self._silent_since, self._outage = math.inf, None
-        self.recoveries += has_failed
+        self.recoveries += is_recovery
         if self._limit < REQUESTS_AT_ONCE:
             self._successes += 1
             self._limit = min(self._last_cut + (self._successes / _CALM) ** 2, REQUESTS_AT_ONCE)

@@ -15,10 +15,9 @@ from mmload.storage.retry import Retry, patience_of
 from mmload.storage.streak import FindOutage, is_denial
 
 _HOSTS_KEPT = 1024  # Scraped links name millions, and a host that is named so seldom is no loss.
-_FEW_HOSTS = (
-    8  # Rows that name no more are taken for the user's own storage, not for scraped links.
-)
+_FEW_HOSTS = 8  # Rows that name no more are taken for the user's storage, not for scraped links.
 _OTHER_WITNESSES = 3
+_WITNESS_BYTES = 2**20  # A host in trouble may begin every reply, and finish none.
 _UNASKED = 2**25  # Past so many bytes of a file, a request for its size costs next to nothing.
 _SECONDS_TO_ASK = 2
 
@@ -175,7 +174,10 @@ class Remote:
             attempts = Attempts(self._gate, host, url, self._witness_retry, _no_outage)
             try:
                 async with contextlib.aclosing(attempts.pieces(Location(url))) as pieces:
-                    await anext(pieces, None)
+                    left = _WITNESS_BYTES
+                    async for piece in pieces:
+                        if (left := left - len(piece)) <= 0:
+                            break
                 return None
             except (FileNotFoundError, SampleError):  # Those too are answers.
                 return None

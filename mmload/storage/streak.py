@@ -14,6 +14,7 @@ _log = logging.getLogger("mmload")
 _jitter = random.SystemRandom()  # Not the global generator, which is the user's.
 
 _TRIES_FOR_A_DEAD_HOST = 3
+_TRIES_TO_JUDGE_A_BUSY_HOST = 8
 _LONGEST_PAUSE = 20.0
 _LONGEST_RETRY_AFTER = 300.0
 _LEAST_TRIES_IN_AN_OUTAGE = 30  # So that its end is soon noticed.
@@ -31,6 +32,7 @@ class Streak:
     before and after the last try, since one look would miss an outage that had only just ended.
 
     Attributes:
+        count: The failures so far.
         is_outage: Whether either of the last two looks found an outage.
     """
 
@@ -38,8 +40,8 @@ class Streak:
         self, host: Host, url: str, retry: Retry, find_outage: FindOutage, *, from_row: bool
     ) -> None:
         self.is_outage = False
-        self._count = 0
-        self._is_throttled = False
+        self.count = 0
+        self._is_host_unsteady = False
         self._host = host
         self._url = url
         self._retry = retry
@@ -52,13 +54,16 @@ class Streak:
     def add(self, failure: Exception) -> None:
         """Count a failure, and tell the host of it.
 
-        One refusal by a busy host may be chance, so it takes a second to lower the host's limit.
-        Later ones may mean a dead link, unless other requests are refused and then get through.
+        One failure may be chance, and more may mean a dead link. The host is to blame only if other
+        requests have failed again and again, and have got through since this one's last failure.
         """
-        self._count += 1
-        self._is_throttled = is_busy(failure) and self._host.recoveries > self._recoveries_seen
+        self.count += 1
+        have_others_recovered = self._host.recoveries > self._recoveries_seen
+        self._is_host_unsteady = have_others_recovered and not is_denial(failure, self._host)
         self._recoveries_seen = self._host.recoveries
-        is_too_many = is_busy(failure) if self._count == 2 else self._is_throttled
+        is_too_many = is_busy(failure) and self._is_host_unsteady
+        if is_too_many and self.is_outage:  # Others have used up a quota. Wait for the next one.
+            self._began = time.monotonic()
         self._host.note_failure(self._url, failure, is_too_many=is_too_many)
 
     def keeps_turn(self, failure: Exception) -> bool:
@@ -66,11 +71,11 @@ class Streak:
 
         A request that is about to look for an outage must not, since that takes a turn as well.
         """
-        return is_busy(failure) and self._count == 1 and self._retry.attempts > 2
+        return is_busy(failure) and self.count == 1 and self._retry.attempts > 2
 
     async def pause_after(self, failure: Exception) -> float:
         """Return the seconds until the next try, or raise if there is to be none."""
-        tries_left = self._tries_for(failure) - self._count
+        tries_left = self._tries_for(failure) - self.count
         if tries_left <= 1:
             earlier, self._outage = self._outage, await self._find_outage(self._host, failure)
             self.is_outage = bool(earlier or self._outage)
@@ -79,12 +84,12 @@ class Streak:
             patience *= _PATIENCE_WITH_DENIALS
         if tries_left > 0:
             pause = 0 if is_denial(failure, self._host) else self._pause(failure, _LONGEST_PAUSE)
-        elif (self.is_outage or self._is_throttled) and waited < patience:
+        elif self._may_be_hosts_fault(failure) and waited < patience:
             pause = self._pause(failure, min(patience / _LEAST_TRIES_IN_AN_OUTAGE, _LONGEST_PAUSE))
-        elif self._count == 1 and isinstance(failure, PermissionError):
+        elif self.count == 1 and isinstance(failure, PermissionError):
             raise failure
         else:
-            tries = f"{self._count} times" if self._count > 1 else "once"
+            tries = f"{self.count} times" if self.count > 1 else "once"
             kind = PermissionError if isinstance(failure, PermissionError) else OSError
             raise marked_like(failure, kind(f"{failure} (tried {tries})")) from failure
         _log.debug("%s: %s. Trying again in %.3f s.", shown(self._url), failure, pause)
@@ -100,11 +105,15 @@ class Streak:
             return min(tries, _TRIES_FOR_A_DEAD_HOST)
         return tries
 
+    def _may_be_hosts_fault(self, failure: Exception) -> bool:
+        is_too_soon_to_tell = is_busy(failure) and self.count < _TRIES_TO_JUDGE_A_BUSY_HOST
+        return self.is_outage or self._is_host_unsteady or is_too_soon_to_tell
+
     def _may_be_dead_host(self, failure: Exception) -> bool:
         return self._from_row and not self._host.witness and not is_outage(failure)
 
     def _pause(self, failure: Exception, longest: float) -> float:
-        pause = min(self._retry.backoff * 2.0 ** min(self._count - 1, 30), longest)
+        pause = min(self._retry.backoff * 2.0 ** min(self.count - 1, 30), longest)
         asked = min(retry_after(failure) or 0, _LONGEST_RETRY_AFTER)
         return asked + _jitter.uniform(0.5, 1) * max(pause, asked / 10)
 

@@ -1,6 +1,7 @@
 """An outage is waited out, with a log line, and a dead link is not."""
 
 import asyncio
+import collections
 import contextlib
 import socket
 import time
@@ -137,6 +138,69 @@ def test_a_row_is_not_blamed_whenever_the_outage_ends(status):
         for length in range(12):
             statuses[:] = [status] * length
             assert read(0) == b"x"
+
+
+def test_a_row_is_not_blamed_while_every_body_is_cut(clock):
+    def answer(_):
+        return 200, {"Content-Length": 2}, b"x" if clock.seconds < mended_at else b"xy"
+
+    mended_at = 0
+    with scripted(answer) as server, reading(rows_of([f"{server.url}/a.bin"], None)) as read:
+        read(0)
+        mended_at = 120
+        assert read(0) == b"xy"
+
+
+def mocked_rows(count, answer, retry=None):
+    """Return rows on one host, whose bytes are those of `await answer(number)`."""
+
+    class Store(mmload.Adapter):
+        schemes = ("mock",)
+        stat = list = None
+
+        async def read(self, url, start, stop, version):
+            return await answer(int(url.split("/")[3]))
+
+    class Plugin:
+        @mmload.hookimpl
+        def mmload_adapters(self):
+            return [Store]
+
+    rows = [{"bin": f"mock://host/{number}/a.bin"} for number in range(count)]
+    return mmload.Dataset(rows, retry=retry, plugins=[Plugin()])
+
+
+def test_a_row_is_not_blamed_while_others_fail_and_recover():
+    tries, may_pass, has_passed = collections.Counter(), asyncio.Semaphore(0), asyncio.Semaphore(0)
+
+    async def answer(number):
+        tries[number] += 1
+        if number == 0 and tries[0] <= 5:  # Before each of its failures, another row recovers.
+            may_pass.release()
+            await has_passed.acquire()
+            raise OSError("bad gateway")
+        if tries[number] <= 2:
+            raise OSError("bad gateway")
+        if tries[number] == 3:
+            await may_pass.acquire()
+            has_passed.release()
+        return b"x"
+
+    assert contents(mocked_rows(6, answer, PATIENT), batch_size=6) == [b"x"] * 6
+
+
+def test_a_quota_that_others_use_up_is_waited_for_again(clock):
+    served = []
+
+    async def answer(number):
+        if number in served or clock.seconds < 60 * len(served):  # One request a minute.
+            vars(error := OSError("too many"))["is_busy"] = True
+            raise error
+        served.append(number)
+        return b"x"
+
+    assert contents(mocked_rows(6, answer), batch_size=6) == [b"x"] * 6
+    assert clock.seconds >= 300
 
 
 @pytest.mark.parametrize(

@@ -38,13 +38,12 @@ def store():
         def mmload_adapters(self):
             return [Store]
 
-    def loader(hosts, is_refused):
+    def loader(hosts, is_refused, backoff=0.01, **options):
         Store.is_refused = staticmethod(is_refused)
         rows = [{"bin": f"mock://{host}/{n}.bin"} for n, host in enumerate(hosts)]
-        retry = mmload.Retry(backoff=0.01, patience=30)
-        return mmload.Loader(
-            mmload.Dataset(rows, retry=retry, plugins=[Plugin()]), FIELDS, batch_size=200
-        )
+        retry = mmload.Retry(backoff=backoff, patience=30)
+        dataset = mmload.Dataset(rows, retry=retry, plugins=[Plugin()])
+        return mmload.Loader(dataset, FIELDS, batch_size=200, **options)
 
     Store.loader = staticmethod(loader)
     return Store
@@ -63,7 +62,7 @@ def test_a_limit_is_kept_to_and_then_left_behind(store, caplog):
         samples_in(loader)
         store.refused.clear()
         samples_in(loader)
-        assert len(store.refused) < 100
+        assert len(store.refused) < 300
         limit = 1000
         samples_in(loader)
     assert store.peaks["a"] > 32
@@ -81,4 +80,10 @@ def test_one_hosts_limit_leaves_another_alone(store):
 def test_refusals_that_a_second_try_mends_lower_no_limit(store, caplog):
     with store.loader(["a"] * 200, lambda url, others: url not in store.refused) as loader:
         assert len(samples_in(loader)) == 200
+    assert "fewer requests" not in caplog.text
+
+
+def test_a_dead_link_lowers_no_limit(store, caplog):
+    with store.loader(["a"] * 200, lambda url, _: "/99." in url, 0.001, on_error="skip") as loader:
+        assert len(samples_in(loader)) == 199
     assert "fewer requests" not in caplog.text
