@@ -170,7 +170,7 @@ def test_each_missing_library_is_spared_or_named(tmp_path):
     write_files(tmp_path, {name: example(name) for name in ["wav", "flac", "mp3", "m4a"]})
     script = """
         import sys, pathlib
-        sys.modules.update(av=None, soundfile=None, soxr=None, torchaudio=None)
+        sys.modules.update(av=None, soundfile=None, soxr=None)
         import mmload
 
         def load(name, field=mmload.Audio, **options):

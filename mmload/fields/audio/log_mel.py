@@ -1,10 +1,12 @@
 """The `LogMel` field."""
 
+import math
+import warnings
+
 import numpy as np
 import torch
 
 from mmload import options
-from mmload.errors import needing_extra
 from mmload.fields.audio.field import Audio
 from mmload.fields.audio.window import Crop
 from mmload.fields.base import Transform
@@ -63,10 +65,9 @@ class LogMel(Audio):
         self._n_fft = options.integer("n_fft", n_fft, least=2)
         self._hop_length = options.integer("hop_length", hop_length)
         self._floor = options.positive("floor", floor)
-        with needing_extra("audio"):
-            from torchaudio.transforms import MelSpectrogram
-
-        self._mel = MelSpectrogram(sample_rate, n_fft, hop_length=hop_length, n_mels=n_mels)
+        # Not torchaudio's, since pip pairs its newest release with a torch that cannot load it.
+        self._window = torch.hann_window(self._n_fft)
+        self._filters = _mel_filters(sample_rate, self._n_fft, self._n_mels)
 
     def _cache_name(self) -> object:
         sound = super()._cache_name()
@@ -77,7 +78,10 @@ class LogMel(Audio):
         # The first window is filled by reflection, which needs more than half a window of sound.
         padded = np.zeros(max(len(sound), self._n_fft // 2 + 1), np.float32)
         padded[: len(sound)] = sound
-        power = self._mel(torch.from_numpy(padded)).numpy()[:, : self._columns_of(len(sound))]
+        spectrum = torch.from_numpy(padded).stft(
+            self._n_fft, self._hop_length, window=self._window, return_complex=True
+        )
+        power = (self._filters @ spectrum.abs().square()).numpy()[:, : self._columns_of(len(sound))]
         logarithm: NDArray = np.log(np.maximum(power, self._floor))
         return logarithm
 
@@ -87,3 +91,22 @@ class LogMel(Audio):
 
     def _columns_of(self, samples: int) -> int:
         return 1 + (samples - self._n_fft % 2) // self._hop_length if samples else 0
+
+
+def _mel_filters(sample_rate: int, n_fft: int, n_mels: int) -> torch.Tensor:
+    """Return each band's weight for each frequency: triangles, evenly spaced on HTK's mel scale."""
+    highest = sample_rate // 2
+    frequencies = torch.linspace(0, highest, n_fft // 2 + 1)
+    mels = torch.linspace(0, 2595 * math.log10(1 + highest / 700), n_mels + 2)
+    corners = 700 * (10 ** (mels[:, None] / 2595) - 1)
+    starts, peaks, ends = corners[:-2], corners[1:-1], corners[2:]
+    rising = (frequencies - starts) / (peaks - starts)
+    falling = (ends - frequencies) / (ends - peaks)
+    filters = torch.minimum(rising, falling).clamp(min=0)
+    if not filters.any(dim=1).all():
+        warnings.warn(
+            f"With n_fft={n_fft}, some of the {n_mels} mel bands hold no frequency, and are always "
+            "silent. Lower n_mels, or raise n_fft.",
+            stacklevel=3,
+        )
+    return filters
