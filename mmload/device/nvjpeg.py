@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import PIL.Image
 import torch
 
-from mmload.errors import needing_extra
+from mmload.errors import MissingExtraError, needing_extra
 
 _log = logging.getLogger("mmload")
 
@@ -22,6 +22,11 @@ _FAULT_OR_FILE = re.compile(r"Failed to [^:]*: [689]\b")  # A failed launch, or 
 
 
 def check_installed() -> None:
+    if torch.__version__ < "2.11.dev":  # TorchCodec installs beside any torch, and fails to load.
+        raise MissingExtraError(
+            f'decode="cuda" needs torch 2.11 or later, and this is {torch.__version__}. '
+            'Upgrade torch, or use decode="cpu".'
+        )
     with needing_extra("cuda"):
         from torchcodec.decoders import decode_jpeg  # noqa: F401
 

@@ -3,12 +3,13 @@
 import PIL.Image
 import pytest
 import torch
-import torchcodec.decoders
 
 import mmload
 from mmload.device import nvjpeg, resample
 from tests.fields.pictures import with_odd_exif
 from tests.making import encoded, jpeg, load_all, picture
+
+decoders = pytest.importorskip("torchcodec.decoders", reason="TorchCodec needs torch 2.11")
 
 NORMALIZE = (0.5, 0.4, 0.3), (0.2, 0.25, 0.3)
 
@@ -89,8 +90,8 @@ def failing(monkeypatch, error, is_bad):
             raise error
         return original(files, device=device)
 
-    original = torchcodec.decoders.decode_jpeg
-    monkeypatch.setattr(torchcodec.decoders, "decode_jpeg", decode_jpeg)
+    original = decoders.decode_jpeg
+    monkeypatch.setattr(decoders, "decode_jpeg", decode_jpeg)
 
 
 @pytest.mark.parametrize(
@@ -236,3 +237,9 @@ def test_a_transformed_batch_without_a_picture_is_zeros(cuda):
     field = mmload.Image(size=8, decode="cuda", transform=torch.clone, optional=True)
     batch = load_all(rows(None), {"image": field}, device=cuda)
     assert torch.equal(batch["image"], batch["image_present"].new_zeros(1, 3, 8, 8).byte())
+
+
+def test_a_torch_that_is_too_old_for_torchcodec_is_named(monkeypatch):
+    monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion("2.6.0+cu124"))
+    with pytest.raises(mmload.MissingExtraError, match=r"needs torch 2\.11 .* is 2\.6\.0"):
+        mmload.Image(size=8, decode="cuda")

@@ -76,6 +76,7 @@ def test_normalizing_waits_for_the_kernels_of_a_transform(gpus, threads):
 
 
 def test_a_transform_after_gpu_decoding_reads_what_was_queued_before(gpus):
+    pytest.importorskip("torchcodec", reason="TorchCodec needs torch 2.11")
     gain = written_late(gpus)
     image = mmload.Image(size=8, decode="cuda", transform=lambda image: image * gain)
     assert load_all(mmload.Dataset([{"image": jpeg()}]), {"image": image}, device="cuda")[

@@ -1,6 +1,7 @@
 """Crop plans and the resizer, against the Python fallback, which resizes with Pillow."""
 
 import numpy as np
+import PIL
 import pytest
 
 from mmload.fields.image import fallback
@@ -37,6 +38,8 @@ def test_the_fallback_draws_the_same_plans(core, rng):
 @pytest.mark.parametrize("interpolation", FILTERS)
 @pytest.mark.parametrize("channels", [1, 3, 4])
 def test_pixels_are_pillows_but_for_rounding(core, rng, interpolation, channels):
+    if interpolation in ("bicubic", "lanczos") and int(PIL.__version__.split(".")[0]) < 13:
+        pytest.skip("the order of the passes shows in these filters, and ours is Pillow 13's")
     look, distances = style(interpolation, channels), []
     for pixels, plan in cases(core, rng, channels, 100):
         ours = rendered(pixels, plan, look)
