@@ -149,6 +149,8 @@ SHARING = pa.dictionary(pa.int32(), pa.binary())
     ],
 )
 def test_a_cell_is_unpacked_without_its_neighbours(tmp_path, cache_folder, kind, cell):
+    if kind == pa.binary_view():
+        pytest.importorskip("pyarrow", minversion="21")  # Older ones cannot write the file.
     cells = [cell(bytes([n]) * 10_000) for n in range(10)] + [None]
     pq.write_table(pa.table({"x": pa.array(cells, kind)}), tmp_path / "m.parquet")
     assert [row["x"] for row in mmload.Dataset(tmp_path / "m.parquet")] == cells
