@@ -241,5 +241,5 @@ def test_a_transformed_batch_without_a_picture_is_zeros(cuda):
 
 def test_a_torch_that_is_too_old_for_torchcodec_is_named(monkeypatch):
     monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion("2.6.0+cu124"))
-    with pytest.raises(mmload.MissingExtraError, match=r"needs torch 2\.11 .* is 2\.6\.0"):
+    with pytest.raises(ImportError, match=r"needs torch 2\.11 .* is 2\.6\.0"):
         mmload.Image(size=8, decode="cuda")
