@@ -16,7 +16,10 @@ def pinned_path(system: Any, path: str, pins: dict[str, str]) -> str | None:
     """Return a path at the commit that its branch first had, or `None` for a bucket's."""
     from huggingface_hub import HfApi
 
-    place = system.resolve_path(path)
+    try:
+        place = system.resolve_path(path)
+    except ValueError as error:  # Such as a path above any repository, where an index is sought.
+        raise FileNotFoundError(str(error)) from None
     if not hasattr(place, "repo_id"):
         return None
     repository = ("" if place.repo_type == "model" else f"{place.repo_type}s/") + place.repo_id

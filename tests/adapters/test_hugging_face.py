@@ -23,6 +23,7 @@ ROUTE = re.compile(r"(?:/api)?/datasets/team/set(?:/([\w-]+)/(\w+)/?(.*))?")
 class Hub(http.server.ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
         self.commits, self.bytes_sent = {}, 0
 
     def commit(self, files):
@@ -30,13 +31,18 @@ class Hub(http.server.ThreadingHTTPServer):
         self.commits[self.head] = files
 
     def open(self, path="", kind=mmload.Dataset):
-        options = {"endpoint": f"http://127.0.0.1:{self.server_port}", "token": False}
+        options = {"endpoint": self.url, "token": False}
         return kind(REPOSITORY + path, storage_options=options)
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
-        action, revision, path = ROUTE.fullmatch(urllib.parse.urlsplit(self.path).path).groups()
+        if not (route := ROUTE.fullmatch(urllib.parse.urlsplit(self.path).path)):
+            self.send_response(404)
+            self.send_header("X-Error-Code", "RepoNotFound")
+            self.end_headers()
+            return
+        action, revision, path = route.groups()
         commit = self.server.head if revision in (None, "main") else revision
         files, status = self.server.commits[commit], 200
         if action == "resolve":
@@ -61,8 +67,10 @@ def describe(path, data):
 
 
 @pytest.fixture
-def hub():
+def hub(monkeypatch):
     with Hub() as hub:
+        # The client's telemetry would go to the real Hub, whatever the endpoint.
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
         threading.Thread(target=hub.serve_forever, args=(0.01,), daemon=True).start()
         yield hub
         hub.shutdown()
@@ -97,10 +105,12 @@ def test_a_state_fits_a_later_commit_with_the_same_samples(hub, layout):
     assert mmload.Loader(hub.open(path), {"key": mmload.Key()}).state_dict() == before
 
 
-def test_no_more_is_fetched_than_is_asked_for(hub, tmp_path):
+def test_no_more_is_fetched_than_is_asked_for(hub, tmp_path, caplog):
+    caplog.set_level("DEBUG", "mmload")
     members = {f"{n:02}.bin": content(n, 100_000) for n in range(30)}
     hub.commit({"a.tar": write_tar(tmp_path / "a.tar", members).read_bytes()})
     dataset = hub.open().select([3])
     hub.bytes_sent = 0
     assert contents(dataset) == [members["03.bin"]]
     assert hub.bytes_sent == 100_000
+    assert "Trying again" not in caplog.text
