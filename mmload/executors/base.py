@@ -30,6 +30,14 @@ class Executor(abc.ABC):
     def capacity(self) -> int:
         """How many jobs at once keep it busy. This may change from job to job."""
 
+    @property
+    def remote_workers(self) -> tuple[int, int]:
+        """How many workers on other machines are running, and how many were asked for."""
+        return 0, 0
+
+    def expect(self, jobs: list[Job]) -> None:  # noqa: B027
+        """Learn of jobs that are best read together. Every job comes here first, on any thread."""
+
     @abc.abstractmethod
     async def run(self, job: Job, stand_ins: StandIns) -> Result:
         """Make one batch. `stand_ins` is called on other threads, and may block."""
@@ -61,26 +69,13 @@ class RemoteWork(NamedTuple):
     stall_warning: float | None
 
 
-class RemoteExecutor(Executor):
-    """An executor on other machines, whose workers fetch the remote bytes that a job lacks."""
-
-    @property
-    @abc.abstractmethod
-    def workers(self) -> tuple[int, int]:
-        """How many workers are running, and how many were asked for."""
-
-    @abc.abstractmethod
-    def expect(self, jobs: list[Job]) -> None:
-        """Learn of jobs that are best read together. Every job comes here first, on any thread."""
-
-
 class Cluster(abc.ABC):
     """Workers on other machines, as the loader's option `executor` describes them."""
 
     @abc.abstractmethod
     def _executor(
         self, work: RemoteWork, storage: Storage, meters: Meters, buffers: Buffers
-    ) -> RemoteExecutor:
+    ) -> Executor:
         """Return a loop's executor. The workers last as long as the storage's scheduler does."""
 
 

@@ -18,7 +18,7 @@ from mmload.batch.spec import BatchSpec
 from mmload.device.buffers import Buffers
 from mmload.device.torch_threads import with_one_torch_thread
 from mmload.executors.auto import AutoExecutor
-from mmload.executors.base import Cluster, Execute, Executor, RemoteExecutor, RemoteWork
+from mmload.executors.base import Cluster, Execute, Executor, RemoteWork
 from mmload.executors.counts import WorkerCounts
 from mmload.executors.processes import Helpers, ProcessExecutor
 from mmload.executors.threads import ThreadExecutor, tuners_for
@@ -199,15 +199,13 @@ class Stages:
     ) -> list[Stage]:
         def locate(window: list[Step]) -> list[PlannedStep | Failure]:
             located = planner.locate(window)
-            if isinstance(executor, RemoteExecutor):
-                executor.expect([each.job for each in located if isinstance(each, PlannedStep)])
+            executor.expect([each.job for each in located if isinstance(each, PlannedStep)])
             return located
 
         async def make(planned: PlannedStep) -> FinishedStep:
             result = await executor.run(planned.job, planner.stand_ins(planned))
             planner.release(planned)
-            if isinstance(executor, RemoteExecutor):
-                self.remote_workers = executor.workers
+            self.remote_workers = executor.remote_workers
             return self._finish(planned, result)
 
         located = min(_SAMPLES_LOCATED // self.options.batch_size, _MOST_BATCHES_LOCATED)

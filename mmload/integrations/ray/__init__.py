@@ -18,7 +18,7 @@ from typing import Any
 from mmload import options
 from mmload.device.buffers import Buffers
 from mmload.errors import needing_extra
-from mmload.executors.base import Cluster, RemoteExecutor, RemoteWork
+from mmload.executors.base import Cluster, Executor, RemoteWork
 from mmload.pipeline.meters import Meters
 from mmload.storage.storage import Storage
 
@@ -61,7 +61,7 @@ class RayExecutor(Cluster):
 
     def _executor(
         self, work: RemoteWork, storage: Storage, meters: Meters, buffers: Buffers
-    ) -> RemoteExecutor:
+    ) -> Executor:
         from mmload.integrations.ray.executor import ActorExecutor
 
         return ActorExecutor(self, work, storage, meters, buffers)

@@ -15,7 +15,7 @@ import ray
 from mmload.batch.job import Job, Result, StandIns
 from mmload.device.buffers import Buffers
 from mmload.errors import Error, listed
-from mmload.executors.base import JOBS_EACH, RemoteExecutor, RemoteWork
+from mmload.executors.base import JOBS_EACH, Executor, RemoteWork
 from mmload.integrations.ray import RayExecutor, messages
 from mmload.integrations.ray.grouping import Grouper, group_size
 from mmload.integrations.ray.messages import HeldBytes, JobRequest, PackedResult, UnknownLoopError
@@ -53,7 +53,7 @@ class _Loss(NamedTuple):
 _Outcome = Result | PickledError | _Loss
 
 
-class ActorExecutor(RemoteExecutor):
+class ActorExecutor(Executor):
     """Gives jobs to the worker with the least to do, and to another if that one is lost."""
 
     def __init__(
@@ -91,7 +91,7 @@ class ActorExecutor(RemoteExecutor):
         return JOBS_EACH * self._wanted * self._group_size
 
     @property
-    def workers(self) -> tuple[int, int]:
+    def remote_workers(self) -> tuple[int, int]:
         return len(self._roster.workers), self._wanted
 
     def expect(self, jobs: list[Job]) -> None:
@@ -184,7 +184,7 @@ class ActorExecutor(RemoteExecutor):
                 raise UnknownLoopError
             answer = await asyncio.to_thread(_answer, message, stand_ins)
             reply, results = call(worker.actor.answer, loop, requests[0].number, answer)
-        message.report.add_to(self._meters, self.workers[0], is_local=False)
+        message.report.add_to(self._meters, len(self._roster.workers), is_local=False)
         return results
 
     async def _receive(self, reference: Any) -> tuple[list[_Outcome], int]:
