@@ -79,7 +79,7 @@ class Locator:
                     whole.add(at)
                 elif registry.seeks_in(field._modality or "", extension_of(part.extension.lower())):
                     windowed.setdefault(at, field._reads)  # A follower comes after its video.
-                elif (at.stop or 0) - at.start > (part.limits or registry.limits).file_size:
+                elif (at.stop or 0) - at.start > part.limits.file_size:
                     windowed[at] = field._reads  # So that it is refused before it is fetched.
                 else:
                     whole.add(at)
@@ -105,9 +105,8 @@ class Locator:
                 choice, only = choices.get(kinds) or self._choose(name, selector, record, kinds)
                 cell = cells[only] if only else None
                 access = (type(cell) is Location and cell.access) or record.access
-                own = access and access.limits
-                most = (own or registry.limits).file_size
-                if type(cell) is Location and (cell.stop or 0) - cell.start <= most:
+                own = (access or registry).limits
+                if type(cell) is Location and (cell.stop or 0) - cell.start <= own.file_size:
                     parts[row] = [_new_part((only, cell, only, (), cell.url, None, own))]
                 elif type(cell) is bytes and record.holds_files:
                     parts[row] = [_new_part((only, cell, only, (), record.place, None, own))]

@@ -43,7 +43,7 @@ class DecoderChain:
     ) -> None:
         self.part = part
         self._plan = plan
-        self._limits = part.limits or registry.limits
+        self._limits = part.limits
         self._willing = _willing_decoders(part, modality, registry, self._limits)
         self._ask_next()
 

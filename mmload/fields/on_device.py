@@ -68,7 +68,8 @@ def split(field: BaseField, registry: Registry) -> Split:
 
 def _decoded(field: Image, pending: PendingImages, registry: Registry, device: torch.device) -> Any:
     def on_cpu(data: bytes) -> NDArray:
-        decoding, part = field._decoding._replace(exif=False), Part("jpg", data, "jpg")
+        decoding = field._decoding._replace(exif=False)
+        part = Part("jpg", data, "jpg", limits=registry.limits)
         chain = DecoderChain(part, "image", registry, lambda info: decoding.request(info, 1))
         return decoding.picture(chain.result(), "jpg").pixels
 

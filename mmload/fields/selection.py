@@ -14,7 +14,7 @@ from mmload.errors import DatasetError, SampleError
 from mmload.fields.json_paths import value_at
 from mmload.fields.selection_errors import no_part, several_parts
 from mmload.plugin.extensions import extension_of
-from mmload.plugin.limits import Limits
+from mmload.plugin.limits import DEFAULT_LIMITS, Limits
 from mmload.plugin.registry import Registry
 from mmload.storage import urls
 from mmload.storage.location import Location
@@ -32,7 +32,7 @@ class Part(NamedTuple):
         json_paths: If the value lies inside JSON, the paths to try.
         url: The file that the part comes from, for messages.
         keep_as: The part's number in the job, if the memory cache wants the decoded part.
-        limits: The limits of the part's own dataset, in a mix of several datasets.
+        limits: The limits of the part's own dataset. They may differ within a mix.
     """
 
     name: str
@@ -41,7 +41,7 @@ class Part(NamedTuple):
     json_paths: tuple[str, ...] = ()
     url: str | None = None
     keep_as: int | None = None
-    limits: Limits | None = None
+    limits: Limits = DEFAULT_LIMITS
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -119,12 +119,11 @@ class Selector:
             else:
                 cells = cell if self.many and not json_paths and _is_list_cell(cell) else (cell,)
                 own = [self._part(name, each, json_paths, origin) for each in cells]
-            if origin.access and origin.access.limits is not limits:
-                own = [part._replace(limits=origin.access.limits) for part in own]
-            parts += own
+            own_limits = origin.access.limits if origin.access else limits
+            parts += [p if p.limits is own_limits else p._replace(limits=own_limits) for p in own]
         for part in parts:  # A member's size is known, so it is refused before it is fetched.
             if is_read_whole and isinstance(at := part.content, Location) and at.stop:
-                (part.limits or limits).check("file_size", at.stop - at.start, "the member")
+                part.limits.check("file_size", at.stop - at.start, "the member")
         return parts
 
     def paths_in(self, value: Any) -> list[str]:

@@ -54,7 +54,7 @@ class AudioReader:
         self._part = part
         self._context = context
         self._wanted = wanted
-        self._limits = part.limits or context.registry.limits
+        self._limits = part.limits
         self._decoders = None if _is_decoded(part.content) else self._probe()
 
     @property

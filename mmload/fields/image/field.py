@@ -300,7 +300,7 @@ class Image(BaseField):
         picture = self._picture(part, context)
         if self._is_followed:
             context.notes.crops[context.name] = self._views_of(picture.source, context.seed)
-        plans = self._crop_plans(picture, context, part.limits or context.registry.limits)
+        plans = self._crop_plans(picture, context, part.limits)
         if part.keep_as is None:
             return [_Cut(picture, plan) for plan in plans]
         # The cache holds a whole image if its crop may change, and otherwise the crop.

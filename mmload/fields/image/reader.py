@@ -128,7 +128,7 @@ class JpegReader(Reader):
     def _fits(self, part: Part, picture: Picture) -> bool:
         """Tell whether resizing stays within the limit. If not, the loop over samples says so."""
         height, width = map(max, picture.pixels.shape, self._field._geometry.size or ())
-        return 3 * height * width <= (part.limits or self._registry.limits).decoded_size
+        return 3 * height * width <= part.limits.decoded_size
 
     def _check_members(self, jpegs: _Jpegs) -> None:
         """Check the CRCs of the files that are stored in local zips, and point the core at them."""
@@ -225,7 +225,7 @@ class JpegReader(Reader):
 
     def _limits(self, parts: tuple[Part, ...]) -> tuple[int, int, int]:
         """Return the strictest of a mix's limits. Python decodes what a laxer one allows."""
-        own = {id(part.limits): part.limits or self._registry.limits for part in parts}.values()
+        own = {id(part.limits): part.limits for part in parts}.values()
         return (
             min(sys.maxsize, *[limits.file_size for limits in own]),
             int(min(sys.maxsize, self._field._decoding.max_pixels or sys.maxsize)),

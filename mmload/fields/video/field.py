@@ -208,7 +208,7 @@ class Video(BaseField):
         return clip and ("video", clip, at, self._segment.cache_name, self._renderer.cache_name)
 
     def _load(self, part: Part, context: Context) -> PendingClip:
-        segment, limits = self._segment.of(context), part.limits or context.registry.limits
+        segment, limits = self._segment.of(context), part.limits
         at = input_seconds("at", context) if isinstance(self._at, TimeInput) else self._at
         if at is None:
             raise SampleError("it has no time for at=. Give it one, or filter such samples out.")
