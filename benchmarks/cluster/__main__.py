@@ -11,7 +11,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +19,11 @@ from benchmarks.cluster import storage
 from benchmarks.cluster.network import HOSTS, Network, enter_namespaces
 from benchmarks.cluster.train import GLOBAL_BATCH_SIZE, STEPS_PER_EPOCH, load_checkpoint
 from benchmarks.harness import private_ray
+from benchmarks.harness.waiting import PATIENCE, wait_for_output, wait_until
 from benchmarks.soak import data
 from benchmarks.soak.ledger import Ledger
 
 NODES = ("first", "second")
-PATIENCE = 300  # Seconds, after which a wait counts as a hang.
 ENDLESS = 10**6  # Epochs.
 
 History = list[list[list[str]]]
@@ -71,24 +70,9 @@ class Job:
         return self._network.start(host, command, {"OMP_NUM_THREADS": "1"})
 
 
-def wait_until(has_happened: Callable[[], object], what: str) -> None:
-    deadline = time.monotonic() + PATIENCE
-    while not has_happened():
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"Waited {PATIENCE} s for {what}.")
-        time.sleep(0.1)
-
-
 def start_service(network: Network, host: str, command: list[Any], ready: str) -> None:
     """Start a program, and wait until it prints `ready`."""
-
-    def is_ready() -> bool:
-        if process.poll() is not None:
-            raise RuntimeError(f"A service on {host!r} has ended.")
-        return ready in network.log(host).read_text()
-
-    process = network.start(host, command)
-    wait_until(is_ready, f"the service on {host!r}")
+    wait_for_output(network.start(host, command), network.log(host), ready)
 
 
 def start_ray(network: Network, ranks: int) -> Path:
@@ -97,7 +81,7 @@ def start_ray(network: Network, ranks: int) -> Path:
     for host in ("workers", *NODES):
         cpus, head = (ranks, None) if host == "workers" else (0, HOSTS["workers"])
         command = private_ray.start_command(folder, HOSTS[host], cpus=cpus, head=head)
-        start_service(network, host, command, "Ray runtime started")
+        start_service(network, host, command, private_ray.READY)
     return folder
 
 

@@ -16,18 +16,19 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
 
+from benchmarks.harness.waiting import wait_for_output
+
 LOOPBACK = "127.0.0.1"
 PORT = 6379
+READY = "Ray runtime started"  # A node prints this once it is up.
 RELEASE = "2.61"  # Before raising it, search the new source for outside contacts.
 
 _THIS_MODULE = [sys.executable, "-m", "benchmarks.harness.private_ray"]
-_PATIENCE = 120
 
 
 def refusal() -> str | None:
@@ -124,11 +125,7 @@ class Cluster:
                 command, cwd=Path(__file__).parents[2], stdout=file, stderr=file
             )
         self.nodes.append(node)
-        deadline = time.monotonic() + _PATIENCE
-        while "Ray runtime started" not in (said := log.read_text()):
-            if node.poll() is not None or time.monotonic() > deadline:
-                raise RuntimeError(f"A Ray node did not start:\n{said}")
-            time.sleep(0.05)
+        wait_for_output(node, log, READY)
         return node
 
 
