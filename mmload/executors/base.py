@@ -50,6 +50,13 @@ class Executor(abc.ABC):
         """Measure and tune the work until cancelled. `results` shows if anyone waits for it."""
 
 
+class WantsStandIn(NamedTuple):
+    """Another process's question for the next candidate for a failed row of the job `number`."""
+
+    number: int
+    row: int
+
+
 class RemoteWork(NamedTuple):
     """What workers on other machines need to know for a loop.
 

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import logging
 import pickle
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from mmload.batch.builder import BatchBuilder
 from mmload.batch.job import Job, Result, StandIns, count_samples
 from mmload.batch.spec import BatchSpec
 from mmload.device.torch_threads import use_one_torch_thread
-from mmload.executors.base import JOBS_EACH, Execute, Executor
+from mmload.executors.base import JOBS_EACH, Execute, Executor, WantsStandIn
 from mmload.executors.counts import WorkerCounts
 from mmload.executors.reports import Report, Reporter
 from mmload.executors.threads import ThreadExecutor, tuners_for
@@ -27,10 +27,17 @@ from mmload.processes.pool import ProcessPool
 from mmload.processes.server import Parent
 from mmload.processes.shared_memory import Pinner
 from mmload.storage.file import FetchNow
-from mmload.storage.location import Fetched
+from mmload.storage.location import Fetched, Location, Reads
 from mmload.storage.storage import Storage
 
 _log = logging.getLogger("mmload")
+
+
+class _WantsBytes(NamedTuple):
+    """A helper's question for remote bytes, which holds the arguments of `FetchNow`."""
+
+    locations: Sequence[Location]
+    windowed: Mapping[Location, Reads] | None
 
 
 class _Reply(NamedTuple):
@@ -120,16 +127,10 @@ class ProcessExecutor(Executor):
     def close(self) -> None:
         self._session.end()
 
-    def _answer(self, question: tuple[int, int] | dict[str, Any]) -> Job | Fetched | None:
-        """Give a stand-in for a job's row, or call `fetch_remote` with these arguments."""
-        if isinstance(question, dict):
-            return self._fetch_remote(**question)
-        number, row = question
-        return self._stand_ins[number](row)
-
-
-def _fetch(parent: Parent, locations: object, windowed: object = None) -> Any:
-    return parent.ask({"locations": locations, "windowed": windowed})
+    def _answer(self, question: WantsStandIn | _WantsBytes) -> Job | Fetched | None:
+        if isinstance(question, WantsStandIn):
+            return self._stand_ins[question.number](question.row)
+        return self._fetch_remote(*question)
 
 
 def _serve(
@@ -145,7 +146,12 @@ def _serve(
 
     async def make(numbered: tuple[int, Job]) -> Result:
         number, job = numbered
-        return await executor.run(job, lambda row: parent.ask((number, row)))
+        return await executor.run(job, lambda row: parent.ask(WantsStandIn(number, row)))
+
+    def fetch_remote(
+        locations: Sequence[Location], windowed: Mapping[Location, Reads] | None = None
+    ) -> Any:
+        return parent.ask(_WantsBytes(locations, windowed))
 
     def prepare_thread() -> None:
         use_one_torch_thread()
@@ -157,7 +163,7 @@ def _serve(
     storage = Storage(spec.registry, parent.preloaded[0], scheduler)
     each = counts.threads_each
     tuners = parent.kept.setdefault("tuners", tuners_for(each, each) if counts.is_tuned else {})
-    builder = BatchBuilder(spec, storage, parent.buffers, partial(_fetch, parent), read_ahead)
+    builder = BatchBuilder(spec, storage, parent.buffers, fetch_remote, read_ahead)
     executor = ThreadExecutor(builder, each, tuners, scheduler, meters)
     stages = [
         Source(name="jobs", items=jobs, buffer=0, is_measured=False),

@@ -15,7 +15,7 @@ import ray
 from mmload.batch.job import Job, Result, StandIns
 from mmload.device.buffers import Buffers
 from mmload.errors import Error, listed
-from mmload.executors.base import JOBS_EACH, Executor, RemoteWork
+from mmload.executors.base import JOBS_EACH, Executor, RemoteWork, WantsStandIn
 from mmload.integrations.ray import RayExecutor, messages
 from mmload.integrations.ray.grouping import Grouper, group_size
 from mmload.integrations.ray.messages import HeldBytes, JobRequest, PackedResult, UnknownLoopError
@@ -231,7 +231,7 @@ class _StandInRecord:
 def _answer(message: object, stand_ins: dict[int, StandIns]) -> bytes:
     try:
         match message:
-            case messages.WantsStandIn(number, row):
+            case WantsStandIn(number, row):
                 return _pickled(stand_ins[number](row))
             case messages.LacksFiles(paths):
                 return _pickled([path for path in paths if os.path.exists(path)])

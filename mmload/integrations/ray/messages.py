@@ -33,13 +33,6 @@ class JobRequest(NamedTuple):
     held: list[HeldBytes]
 
 
-class WantsStandIn(NamedTuple):
-    """To the loader: a question for the next candidate for a failed row of the job `number`."""
-
-    number: int
-    row: int
-
-
 class LacksFiles(NamedTuple):
     """To the loader: the question which of these paths exist on its machine."""
 

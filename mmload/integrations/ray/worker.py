@@ -23,7 +23,7 @@ from mmload.batch.job import Job, count_samples
 from mmload.device.buffers import Buffers
 from mmload.device.torch_threads import use_one_torch_thread
 from mmload.errors import Error, listed
-from mmload.executors.base import JOBS_EACH, RemoteWork
+from mmload.executors.base import JOBS_EACH, RemoteWork, WantsStandIn
 from mmload.executors.reports import Reporter
 from mmload.executors.threads import ThreadExecutor
 from mmload.integrations.ray import messages
@@ -249,7 +249,7 @@ class _WorkerLoop:
 
     async def _build(self, loop: int, request: JobRequest, outbox: _Outbox) -> PackedResult:
         async def stand_in(row: int) -> Job | None:
-            if candidate := await outbox.ask(messages.WantsStandIn(number, row)):
+            if candidate := await outbox.ask(WantsStandIn(number, row)):
                 await self._check_paths(candidate, outbox)
                 return await self._fetch(candidate)
             return None
