@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "chunk.h"
+#include "png.h"
 
 namespace mmload {
 
@@ -13,6 +14,19 @@ inline std::uint64_t fnv1a(Bytes bytes, std::uint64_t hash = 0xCBF29CE484222325)
     hash = (hash ^ byte) * 0x100000001B3;
   }
   return hash;
+}
+
+// Takes any bytes for the inflated rows of a PNG, once each row has a valid filter.
+inline std::uint64_t exercise_png(Bytes bytes, Index width, int pixel_size) {
+  constexpr int kFilters = 5;
+  const Index stride = 1 + (width * pixel_size);
+  const Index height = std::ssize(bytes) / stride;
+  std::vector<std::uint8_t> rows(bytes.begin(), bytes.begin() + (height * stride));
+  for (Index y = 0; y < height; ++y) {
+    rows[y * stride] %= kFilters;
+  }
+  std::vector<std::uint8_t> pixels(height * width * pixel_size);
+  return height > 0 && unfilter_png(rows, height, pixel_size, pixels) ? fnv1a(pixels) : 0;
 }
 
 // Returns a hash of every status and output. The options come from the file's last bytes, which may
@@ -49,7 +63,8 @@ inline std::uint64_t exercise(Bytes file) {
   Progress progress;
   decode_chunk(jobs, options, progress);
 
-  std::uint64_t hash = fnv1a(levels);
+  std::uint64_t hash =
+      fnv1a(levels, exercise_png(file, size.width, 1 + static_cast<int>(choose(4))));
   hash = fnv1a({reinterpret_cast<const std::uint8_t*>(floats.data()), 4 * floats.size()}, hash);
   for (const Job& job : jobs) {
     hash = fnv1a(job.whole, hash + static_cast<int>(job.status));

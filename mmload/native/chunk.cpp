@@ -11,6 +11,7 @@
 #include "header.h"
 #include "huffman.h"
 #include "planes.h"
+#include "progressive.h"
 
 namespace mmload {
 namespace {
@@ -67,6 +68,7 @@ struct Workspace {
   std::array<Scan, kLanes> scans;
   std::array<Picture, kLanes> pictures;
   HuffmanTables tables;
+  ProgressiveDecoder progressive;
   ColourConverter colour;
   Renderer renderer;
   Resampling resampling;  // For `render_pixels`.
@@ -74,7 +76,8 @@ struct Workspace {
   std::vector<std::uint8_t> unturned;
 
   [[nodiscard]] Index memory() const {
-    Index total = std::ssize(file) + std::ssize(unturned) + renderer.memory() + resampling.memory();
+    Index total =
+        memory_of(file, unturned) + progressive.memory() + renderer.memory() + resampling.memory();
     for (int lane = 0; lane < kLanes; ++lane) {
       const Picture& picture = pictures[lane];
       total += scans[lane].memory() + picture.planes.memory() + picture.resampling.memory();
@@ -142,13 +145,14 @@ class ChunkDecoder {
     }
   }
 
-  // Puts the next file that can be decoded into a lane. Returns false if there is none.
+  // Puts the next baseline file that can be decoded into a lane, or returns false if there is none.
+  // Progressive files are finished on the way.
   bool start_next(int lane) {
     while (report_.jobs < std::ssize(jobs_) && bytes_taken_ < kBytesInCall &&
            !progress_.is_cancelled.load(std::memory_order_relaxed)) {
       progress_.job.store(report_.jobs, std::memory_order_relaxed);
       Job& job = jobs_[report_.jobs++];
-      if (attempt(job, [&] { start(job, lane); })) {
+      if (attempt(job, [&] { start(job, lane); }) && job.status != Status::kDone) {
         return true;
       }
     }
@@ -170,13 +174,21 @@ class ChunkDecoder {
     job.plan = plan_crop(options_.geometry, job.size, job.seed);
     check_limits(header.size, job, options_.limits);
 
-    space_.scans[lane].start(header, space_.tables, tables_of_other_lanes(lane));
+    if (header.is_progressive) {
+      space_.progressive.start(header);
+    } else {
+      space_.scans[lane].start(header, space_.tables, tables_of_other_lanes(lane));
+    }
     const Box all = {0, 0, job.size.height, job.size.width};
     picture.resampling.prepare(job.out ? job.plan : CropPlan{all, job.size, all},
                                options_.style.filter);
     picture.planes.start(header, job.reduction,
                          picture.turn.stored(picture.resampling.region(), job.size));
     bytes_taken_ += picture.planes.size() + (job.out ? 0 : whole_size(job));
+    if (header.is_progressive) {
+      space_.progressive.decode(picture.planes, progress_.is_cancelled);
+      finish(picture);
+    }
   }
 
   Bytes read(const Job& job) {

@@ -10,53 +10,11 @@
 #include "simd.h"
 
 namespace mmload {
-namespace {
-
-constexpr std::uint8_t kStuffing = 0x00;
-constexpr std::uint8_t kFirstRestart = 0xD0;
-constexpr int kRestartMarkers = 8;
-constexpr std::uint8_t kEndOfImage = 0xD9;
-constexpr int kFewestBitsInBlock = 2;
-
-// Returns the bits from a position on, of which at least 57 are real.
-MMLOAD_INLINE std::uint64_t bits_from(const std::uint8_t* bytes, std::uint64_t position) {
-  std::uint64_t word = 0;
-  std::memcpy(&word, bytes + (position / 8), sizeof word);
-  if constexpr (std::endian::native == std::endian::little) {
-    word = __builtin_bswap64(word);
-  }
-  return word << (position % 8);
-}
-
-#ifdef MMLOAD_AVX2
-
-// Moves whole vectors from the front of `scan` to `out` without their stuffed zeros, until one has
-// a marker. Returns how many bytes that gave. `out` must be at least as long as `scan`.
-MMLOAD_AVX512 Index unstuff_avx512(Bytes& scan, MutableBytes out) {
-  Index read = 0;
-  Index written = 0;
-  std::uint64_t starts_stuffed = 0;
-  for (const Index size = std::ssize(scan); read + 64 < size; read += 64) {
-    const __m512i bytes = _mm512_loadu_si512(&scan[read]);
-    const __m512i following = _mm512_loadu_si512(&scan[read + 1]);
-    const std::uint64_t prefixes = _mm512_cmpeq_epi8_mask(bytes, _mm512_set1_epi8(-1));
-    if (_mm512_mask_test_epi8_mask(prefixes, following, following) != 0) {
-      break;
-    }
-    const std::uint64_t kept = ~((prefixes << 1) | starts_stuffed);
-    _mm512_storeu_si512(&out[written], _mm512_maskz_compress_epi8(kept, bytes));
-    written += std::popcount(kept);
-    starts_stuffed = prefixes >> 63;
-  }
-  scan = scan.subspan(read + starts_stuffed);
-  return written;
-}
-
-#endif
-
-}  // namespace
 
 void Scan::start(const Header& header, HuffmanTables& tables, HuffmanTables::Slots busy) {
+  constexpr int kFewestBitsInBlock = 2;
+  constexpr Index kPadding = (kCoefficientsInRun * kLongestToken / 8) + 16;  // See `Lockstep`.
+
   const Index blocks_in_mcu = header.blocks_in_mcu();
   const Index mcus = header.mcus().area();
   const Index mcus_in_interval = header.restart_interval > 0 ? header.restart_interval : mcus;
@@ -66,41 +24,14 @@ void Scan::start(const Header& header, HuffmanTables& tables, HuffmanTables::Slo
   // A tiny file must not get the memory for a huge picture.
   require(blocks_left_ * kFewestBitsInBlock <= std::ssize(header.scan) * 8, Status::kDamaged);
 
-  unstuff(header.scan, divide_up(mcus, mcus_in_interval));
+  const Bytes rest = data_.unstuff(header.scan, divide_up(mcus, mcus_in_interval), kPadding);
+  require(is_end_of_image(rest), Status::kDamaged);
   plan_runs(header, tables, busy);
   bit_ = 0;
   interval_ = 0;
   last_dc_ = {};
   blocks_in_run_ = blocks_in_full_run_;
   start_run(true);
-}
-
-// In a scan, 0xFF is followed by a stuffed zero, or else is a marker that ends an interval.
-void Scan::unstuff(Bytes scan, Index intervals) {
-  constexpr Index kPadding = (kCoefficientsInRun * kLongestToken / 8) + 16;  // See `Lockstep`.
-  const MutableBytes out = scratch(bytes_, std::ssize(scan) + kPadding);
-  Index length = 0;
-  interval_ends_.clear();
-  while (std::ssize(interval_ends_) < intervals) {
-#ifdef MMLOAD_AVX2
-    if (uses_avx512()) {
-      length += unstuff_avx512(scan, out.subspan(length));
-    }
-#endif
-    require(scan.size() >= 2, Status::kDamaged);
-    const void* found = std::memchr(scan.data(), kMarkerPrefix, scan.size() - 1);
-    require(found != nullptr, Status::kDamaged);
-    const Index count = static_cast<const std::uint8_t*>(found) - scan.data() + 1;
-    std::ranges::copy(scan.first(count), out.subspan(length).begin());
-    length += count;
-    if (const std::uint8_t marker = scan[count]; marker != kStuffing) {
-      const Index number = std::ssize(interval_ends_);
-      const Index restart = kFirstRestart + (number % kRestartMarkers);
-      require(marker == (number + 1 < intervals ? restart : kEndOfImage), Status::kDamaged);
-      interval_ends_.push_back(--length);
-    }
-    scan = scan.subspan(count + 1);
-  }
 }
 
 // Every run starts with an MCU, so each of its coefficients has the same table in all runs.
@@ -143,7 +74,7 @@ void Scan::start_run(bool is_needed) {
 }
 
 std::span<const std::int16_t> Scan::finish_run() {
-  const Index end = interval_ends_[interval_] * 8;
+  const Index end = data_.end_of(interval_);
   const Index spare_bits = end - static_cast<Index>(bit_);
   require(std::cmp_equal(next_, blocks_in_run_ * kBlockSize) && spare_bits >= 0, Status::kDamaged);
 
@@ -186,8 +117,7 @@ std::span<const std::int16_t> Scan::finish_run() {
 // - `next` cannot jump over the start of a block, and the run ends at the start of one, whose table
 //   is empty. So it stays within `table_at_`, and `coefficients_` has `kLeading` items to spare.
 // - Every token advances, so a run reads at most `kCoefficientsInRun * kLongestToken` bits. A run
-//   starts inside the scan, or `finish_run` would have declined, and `bytes_` has that much
-//   padding.
+//   starts inside the scan, or `finish_run` would have declined, and `data_` has that much padding.
 class Lockstep {
  public:
   // Decodes until a lane meets a token that the look-up tables do not know. Returns that lane.
@@ -228,10 +158,10 @@ class Lockstep {
     std::uint64_t next = 0;
   };
 
-  static constexpr int kStepsInLoad = 57 / kLongestQuickStep;
+  static constexpr int kStepsInLoad = kRealBits / kLongestQuickStep;
 
   MMLOAD_INLINE static void load(const Scan& scan, Cursor& cursor) {
-    cursor.bits = bits_from(scan.bytes_.data(), scan.bit_) | 1;
+    cursor.bits = bits_from(scan.data_.bytes(), scan.bit_) | 1;
   }
 
   MMLOAD_INLINE static void count_used(Scan& scan, const Cursor& cursor) {

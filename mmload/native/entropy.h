@@ -1,13 +1,13 @@
-// Entropy decoding: from a file's scan to blocks of coefficients, several files in lockstep.
+// Entropy decoding: from a baseline file's scan to blocks of coefficients, several files in
+// lockstep.
 #pragma once
 
 #include <array>
-#include <vector>
 
 #include "basics.h"
 #include "header.h"
 #include "huffman.h"
-#include "idct.h"
+#include "scan_data.h"
 
 namespace mmload {
 
@@ -26,7 +26,7 @@ class Scan {
   [[nodiscard]] Index most_blocks_in_run() const { return blocks_in_full_run_; }
   [[nodiscard]] bool is_done() const { return blocks_left_ == 0; }
   [[nodiscard]] HuffmanTables::Slots slots() const { return slots_; }
-  [[nodiscard]] Index memory() const { return memory_of(bytes_, interval_ends_); }
+  [[nodiscard]] Index memory() const { return data_.memory(); }
 
  private:
   friend class Lockstep;
@@ -34,17 +34,15 @@ class Scan {
   static constexpr int kBlocksInRun = 48;  // More would spare stops, but miss the cache.
   static constexpr int kCoefficientsInRun = kBlocksInRun * kBlockSize;
 
-  void unstuff(Bytes scan, Index intervals);
   void plan_runs(const Header& header, HuffmanTables& tables, HuffmanTables::Slots busy);
 
   alignas(64) std::array<std::int16_t, kCoefficientsInRun + kLeading> coefficients_{};
   // For each coefficient of the run, where its table starts. The run ends at an empty table.
   std::array<std::uint16_t, kCoefficientsInRun + 1> table_at_{};
-  std::uint64_t bit_ = 0;   // The next one to read, in `bytes_`.
+  std::uint64_t bit_ = 0;   // The next one to read, in `data_`.
   std::uint64_t next_ = 0;  // The next coefficient of the run, in zigzag order.
 
-  std::vector<std::uint8_t> bytes_;   // The scan without its markers and stuffing, then padding.
-  std::vector<Index> interval_ends_;  // In `bytes_`, for each restart interval.
+  ScanData data_;
   Index interval_ = 0;
   Index blocks_in_interval_ = 0;
   Index blocks_left_in_interval_ = 0;

@@ -13,8 +13,10 @@ using namespace std::string_view_literals;
 enum Marker : std::uint8_t {
   kBaselineFrame = 0xC0,
   kExtendedFrame = 0xC1,
+  kProgressiveFrame = 0xC2,
   kHuffmanTables = 0xC4,
   kStartOfImage = 0xD8,
+  kEndOfImage = 0xD9,
   kStartOfScan = 0xDA,
   kQuantizers = 0xDB,
   kRestartInterval = 0xDD,
@@ -25,7 +27,6 @@ enum Marker : std::uint8_t {
   kComment = 0xFE,
 };
 
-constexpr int kTablesOfAKind = 4;
 constexpr int kLongestSide = 65500;
 constexpr int kMostSymbols = 256;
 
@@ -97,21 +98,96 @@ int orientation_in(Bytes tiff) {
   return 1;
 }
 
+int table_slot(int slot) {
+  require(slot < kTablesOfAKind, Status::kDamaged);
+  return slot;
+}
+
+void read_huffman_tables(Reader& segment, Header& header) {
+  while (!segment.is_empty()) {
+    const auto [is_ac, slot] = segment.nibbles();
+    const Bytes counts = Reader(segment.rest()).take(kLongestCode);
+    const int symbols = std::accumulate(counts.begin(), counts.end(), 0);
+    require(is_ac <= 1 && symbols <= kMostSymbols, Status::kDamaged);
+    auto& tables = is_ac == 1 ? header.ac_tables : header.dc_tables;
+    tables.at(table_slot(slot)) = segment.take(kLongestCode + symbols);
+  }
+}
+
+// A progressive scan holds the DC coefficients of any components, or AC coefficients of just one.
+Band read_progressive_band(Reader& segment, int components) {
+  constexpr int kHighestBit = 13;
+
+  const int first = segment.byte();
+  const int last = segment.byte();
+  const auto [earlier_low_bit, low_bit] = segment.nibbles();
+  require(first == 0 ? last == 0 : first <= last && last < kBlockSize && components == 1,
+          Status::kDamaged);
+  require(low_bit <= kHighestBit && (earlier_low_bit == 0 || earlier_low_bit == low_bit + 1),
+          Status::kDamaged);
+  return {.first = first, .last = last, .low_bit = low_bit, .refines = earlier_low_bit != 0};
+}
+
+// The scan's components must come in the frame's order.
+void read_scan_start(Reader& segment, Header& header) {
+  const int count = segment.byte();
+  Reader members(segment.take(Index{2} * count));
+  for (Component& component : std::span(header.components).first(header.component_count)) {
+    component.is_in_scan = !members.is_empty() && Reader(members).byte() == component.id;
+    if (component.is_in_scan) {
+      members.take(1);
+      const auto [dc_slot, ac_slot] = members.nibbles();
+      component.dc_table = header.dc_tables.at(table_slot(dc_slot));
+      component.ac_table = header.ac_tables.at(table_slot(ac_slot));
+    }
+  }
+  require(count > 0 && members.is_empty(), Status::kUnsupported);
+  if (header.is_progressive) {
+    header.band = read_progressive_band(segment, count);
+  } else {
+    require(count == header.component_count && segment.take_if("\0\x3F\0"sv), Status::kUnsupported);
+  }
+}
+
+// Reads the segments up to a scan. `read_other` gets those that only the first scan may follow.
+void read_to_scan(Reader file, Header& header, const auto& read_other) {
+  for (int marker = 0; marker != kStartOfScan;) {
+    require(file.byte() == kMarkerPrefix, Status::kUnsupported);
+    marker = file.byte();
+    Reader segment(file.take(file.number(2) - 2));
+    switch (marker) {
+      case kStartOfScan:
+        read_scan_start(segment, header);
+        break;
+      case kHuffmanTables:
+        read_huffman_tables(segment, header);
+        break;
+      case kRestartInterval:
+        header.restart_interval = segment.number(2);
+        break;
+      default:
+        read_other(marker, segment);
+    }
+    require(segment.is_empty(), Status::kDamaged);
+  }
+  header.scan = file.rest();
+}
+
 class HeaderParser {
  public:
   Header parse(Reader file) {
     require(file.byte() == kMarkerPrefix && file.byte() == kStartOfImage, Status::kUnsupported);
-    while (true) {
-      require(file.byte() == kMarkerPrefix, Status::kUnsupported);
-      const int marker = file.byte();
-      Reader segment(file.take(file.number(2) - 2));
-      if (marker == kStartOfScan) {
-        read_scan_start(segment);
-        header_.scan = file.rest();
-        return header_;
+    read_to_scan(file, header_,
+                 [&](int marker, Reader& segment) { read_segment(marker, segment); });
+    for (int index = 0; index < header_.component_count; ++index) {
+      const auto& quantizers = quantizers_.at(quantizer_slots_.at(index));
+      if (!quantizers) {
+        throw Declined(Status::kUnsupported);
       }
-      read_segment(marker, segment);
+      header_.components.at(index).quantizers = *quantizers;
     }
+    require(header_.component_count == 1 || is_ordinary_colour(), Status::kUnsupported);
+    return header_;
   }
 
  private:
@@ -119,22 +195,17 @@ class HeaderParser {
     switch (marker) {
       case kBaselineFrame:
       case kExtendedFrame:
+      case kProgressiveFrame:
         read_frame(segment);
+        header_.is_progressive = marker == kProgressiveFrame;
         break;
       case kQuantizers:
         read_quantizers(segment);
         break;
-      case kHuffmanTables:
-        read_huffman_tables(segment);
-        break;
-      case kRestartInterval:
-        header_.restart_interval = segment.number(2);
-        break;
       default:
         read_metadata(marker, segment);
-        return;
+        segment.take(std::ssize(segment.rest()));
     }
-    require(segment.is_empty(), Status::kDamaged);
   }
 
   void read_metadata(int marker, Reader& segment) {
@@ -167,7 +238,7 @@ class HeaderParser {
     require(size.area() > 0 && std::max(size.height, size.width) <= kLongestSide, Status::kDamaged);
     header_.component_count = count;
     for (int index = 0; index < count; ++index) {
-      ids_.at(index) = segment.byte();
+      header_.components.at(index).id = segment.byte();
       const auto [across, down] = segment.nibbles();
       require(across * down > 0 && std::max(across, down) <= 2, Status::kUnsupported);
       // A lone component is not interleaved, so its MCU is one block whatever it claims.
@@ -186,58 +257,18 @@ class HeaderParser {
     }
   }
 
-  void read_huffman_tables(Reader& segment) {
-    while (!segment.is_empty()) {
-      const auto [is_ac, slot] = segment.nibbles();
-      const Bytes counts = Reader(segment.rest()).take(kLongestCode);
-      const int symbols = std::accumulate(counts.begin(), counts.end(), 0);
-      require(is_ac <= 1 && symbols <= kMostSymbols, Status::kDamaged);
-      auto& tables = is_ac == 1 ? ac_tables_ : dc_tables_;
-      tables.at(table_slot(slot)) = segment.take(kLongestCode + symbols);
-    }
-  }
-
-  // The one scan must hold every coefficient of every component, in the frame's order.
-  void read_scan_start(Reader& segment) {
-    const int count = header_.component_count;
-    require(count > 0 && segment.byte() == count, Status::kUnsupported);
-    for (int index = 0; index < count; ++index) {
-      require(segment.byte() == ids_.at(index), Status::kUnsupported);
-      const auto [dc_slot, ac_slot] = segment.nibbles();
-      Component& component = header_.components.at(index);
-      component.dc_table = dc_tables_.at(table_slot(dc_slot));
-      component.ac_table = ac_tables_.at(table_slot(ac_slot));
-      const auto& quantizers = quantizers_.at(quantizer_slots_.at(index));
-      if (!quantizers || component.dc_table.empty() || component.ac_table.empty()) {
-        throw Declined(Status::kUnsupported);
-      }
-      component.quantizers = *quantizers;
-    }
-    require(segment.take_if("\0\x3F\0"sv) && segment.is_empty(), Status::kUnsupported);
-    require(count == 1 || is_ordinary_colour(), Status::kUnsupported);
-  }
-
   [[nodiscard]] bool is_ordinary_colour() const {
-    const Size luma = header_.components[0].blocks;
-    const Size blue = header_.components[1].blocks;
-    const Size red = header_.components[2].blocks;
-    const bool ids_differ = ids_[0] != ids_[1] && ids_[1] != ids_[2] && ids_[0] != ids_[2];
-    return ids_differ && ids_[0] != 'R' && !may_be_rgb_ && blue.height == red.height &&
-           blue.width == red.width && blue.height <= luma.height && blue.width <= luma.width &&
-           header_.blocks_in_mcu() <= kMostBlocksInMcu;
-  }
-
-  static int table_slot(int slot) {
-    require(slot < kTablesOfAKind, Status::kDamaged);
-    return slot;
+    const auto& [luma, blue, red] = header_.components;
+    const bool ids_differ = luma.id != blue.id && blue.id != red.id && luma.id != red.id;
+    const Size chroma = blue.blocks;
+    return ids_differ && luma.id != 'R' && !may_be_rgb_ && chroma.height == red.blocks.height &&
+           chroma.width == red.blocks.width && chroma.height <= luma.blocks.height &&
+           chroma.width <= luma.blocks.width && header_.blocks_in_mcu() <= kMostBlocksInMcu;
   }
 
   Header header_;
-  std::array<int, kMostComponents> ids_{};
   std::array<int, kMostComponents> quantizer_slots_{};
   std::array<std::optional<std::array<std::uint16_t, kBlockSize>>, kTablesOfAKind> quantizers_;
-  std::array<Bytes, kTablesOfAKind> dc_tables_;
-  std::array<Bytes, kTablesOfAKind> ac_tables_;
   bool has_exif_ = false;
   bool may_be_rgb_ = false;
 };
@@ -245,5 +276,13 @@ class HeaderParser {
 }  // namespace
 
 Header parse_header(Bytes file) { return HeaderParser().parse(Reader(file)); }
+
+bool is_end_of_image(Bytes rest) {
+  return Reader(rest).number(2) == ((kMarkerPrefix << 8) | kEndOfImage);
+}
+
+void parse_next_scan(Bytes rest, Header& header) {
+  read_to_scan(Reader(rest), header, [](int, Reader&) { throw Declined(Status::kUnsupported); });
+}
 
 }  // namespace mmload

@@ -1,20 +1,10 @@
 #include "huffman.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace mmload {
 namespace {
-
-constexpr int kSixteenZeros = 0xF0;
-
-struct Code {
-  int bits;
-  int length;
-  int symbol;
-
-  [[nodiscard]] int zeros() const { return symbol >> 4; }
-  [[nodiscard]] int coefficient_length() const { return symbol & 0x0F; }
-};
 
 // The whole tokens that a step takes before its last.
 struct Lead {
@@ -26,9 +16,8 @@ struct Lead {
 
 Step step_for(Code code, bool is_dc, bool is_positive, const Lead& lead = {}) {
   const int extra = code.coefficient_length();
-  const bool ends_block = !is_dc && extra == 0 && code.symbol != kSixteenZeros;
   const int lowest = is_positive ? 0 : 1 - (1 << extra);
-  const int advance = ends_block ? kBlockSize : lead.advance + code.zeros() + 1;
+  const int advance = !is_dc && code.ends_block() ? kBlockSize : lead.advance + code.zeros() + 1;
   const int bits_before = ((lead.bits << code.length) + code.bits) << extra;
   return {
       .shift = static_cast<std::uint8_t>(64 - lead.length - code.length - extra),
@@ -61,7 +50,7 @@ template <int kTokens>
 void join(std::span<const Code> codes, const Lead& lead, std::span<Step> entries) {
   const int width = kLookupBits - lead.length;
   for (const Code& code : codes) {
-    if (code.length > width) {
+    if (std::cmp_greater(code.length, width)) {
       return;
     }
     enter(code, false, lead, width, entries);
@@ -87,11 +76,39 @@ void join(std::span<const Code> codes, const Lead& lead, std::span<Step> entries
 
 }  // namespace
 
+// Codes are canonical: those of one length count upwards, and go on from the shorter ones.
+void Codebook::read(Bytes stored, bool is_dc) {
+  require(!stored.empty(), Status::kUnsupported);  // libjpeg would use the standard's table.
+  const Bytes symbols = stored.subspan(kLongestCode);
+  codes_.resize(symbols.size());
+  int bits = 0;
+  int index = 0;
+  for (std::uint8_t length = 1; length <= kLongestCode; ++length, bits *= 2) {
+    const int limit = bits + stored[length - 1];
+    require(limit < (1 << length), Status::kDamaged);  // No code may be all ones.
+    limits_[length] = limit;
+    offsets_[length] = index - bits;
+    for (; bits < limit; ++bits, ++index) {
+      require(!is_dc || symbols[index] <= 0x0F, Status::kDamaged);
+      codes_[index] = {static_cast<std::uint16_t>(bits), length, symbols[index]};
+    }
+  }
+}
+
+std::optional<Code> Codebook::search(std::uint64_t bits, int shortest) const {
+  for (int length = shortest; length <= kLongestCode; ++length) {
+    if (const auto code = static_cast<int>(bits >> (64 - length)); code < limits_[length]) {
+      return codes_[code + offsets_[length]];
+    }
+  }
+  return std::nullopt;
+}
+
 int HuffmanTables::find_or_build(Bytes stored, bool is_dc, const Slots& busy) {
   int oldest = kEmptySlot;
   for (int slot = kEmptySlot + 1; slot < kSlots; ++slot) {
     Table& table = tables_[slot];
-    if (table.is_dc == is_dc && std::ranges::equal(table.stored, stored)) {
+    if (!stored.empty() && table.is_dc == is_dc && std::ranges::equal(table.stored, stored)) {
       table.last_use = ++uses_;
       return slot;
     }
@@ -103,24 +120,11 @@ int HuffmanTables::find_or_build(Bytes stored, bool is_dc, const Slots& busy) {
   return oldest;
 }
 
-// Codes are canonical: those of one length count upwards, and go on from the shorter ones.
 void HuffmanTables::build(int slot, Bytes stored, bool is_dc) {
   Table& table = tables_[slot];
   table.stored.clear();  // A table that turns out invalid must not be found.
-  std::vector<Code> codes;
-  codes.reserve(stored.size());
-  int bits = 0;
-  int index = kLongestCode;
-  for (int length = 1; length <= kLongestCode; ++length, bits *= 2) {
-    const int limit = bits + stored[length - 1];
-    require(limit < (1 << length), Status::kDamaged);  // No code may be all ones.
-    table.code_limit[length] = limit;
-    table.symbol_offset[length] = index - bits;
-    for (; bits < limit; ++bits, ++index) {
-      require(!is_dc || stored[index] <= 0x0F, Status::kDamaged);
-      codes.push_back({.bits = bits, .length = length, .symbol = stored[index]});
-    }
-  }
+  table.codebook.read(stored, is_dc);
+  const auto codes = table.codebook.codes();
 
   const auto shorts = std::span(short_steps_).subspan(single(slot), kSlotSize);
   const auto longs = std::span(long_steps_).subspan(single(slot), kSlotSize);
@@ -148,15 +152,8 @@ Step HuffmanTables::search(std::uint64_t table_start, std::uint64_t bits) const 
   const Table& table = tables_[table_start / kSlotSize];
   // A shorter code that is not in the look-up table has a coefficient that makes it too long.
   constexpr int kShortest = std::min(kLookupBits, kLongestQuickStep + 1 - 15);
-  for (int length = kShortest; length <= kLongestCode; ++length) {
-    const auto code = static_cast<int>(bits >> (64 - length));
-    if (code < table.code_limit[length]) {
-      const int symbol = table.stored[code + table.symbol_offset[length]];
-      const bool is_positive = ((bits << length) >> 63) != 0;
-      return step_for({.bits = code, .length = length, .symbol = symbol}, table.is_dc, is_positive);
-    }
-  }
-  return {};
+  const auto code = table.codebook.search(bits, kShortest);
+  return code ? step_for(*code, table.is_dc, ((bits << code->length) >> 63) != 0) : Step{};
 }
 
 }  // namespace mmload

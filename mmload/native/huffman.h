@@ -7,6 +7,8 @@
 
 #include <array>
 #include <bitset>
+#include <optional>
+#include <vector>
 
 #include "basics.h"
 #include "header.h"
@@ -24,6 +26,38 @@ inline constexpr int kLongestToken = kLongestCode + 15;
 inline constexpr int kLongestQuickStep = 19;  // In bits, so that three steps fit into one load.
 inline constexpr int kLeading = 2;
 
+struct Code {
+  static constexpr int kSixteenZeros = 0xF0;
+
+  std::uint16_t bits = 0;
+  std::uint8_t length = 0;
+  std::uint8_t symbol = 0;
+
+  [[nodiscard]] int zeros() const { return symbol >> 4; }
+  [[nodiscard]] int coefficient_length() const { return symbol & 0x0F; }
+  // Only for AC coefficients: tells whether the block has no more of them.
+  [[nodiscard]] bool ends_block() const {
+    return coefficient_length() == 0 && symbol != kSixteenZeros;
+  }
+};
+
+// The codes of one stored table.
+class Codebook {
+ public:
+  // Declines an invalid table.
+  void read(Bytes stored, bool is_dc);
+
+  [[nodiscard]] std::span<const Code> codes() const { return codes_; }  // The shortest first.
+  // Returns the code at the top of `bits`, which is known to have at least `shortest` bits.
+  [[nodiscard]] std::optional<Code> search(std::uint64_t bits, int shortest) const;
+
+ private:
+  std::vector<Code> codes_;
+  // By length: the code after the last one, and what a code needs added to index `codes_`.
+  std::array<int, kLongestCode + 1> limits_{};
+  std::array<int, kLongestCode + 1> offsets_{};
+};
+
 // What to do with the next bits. A step takes one token, and may first take short ones that lie
 // within its first `kLeading` coefficients.
 struct alignas(8) Step {
@@ -33,7 +67,8 @@ struct alignas(8) Step {
   std::array<std::int16_t, kLeading> leading{};  // The coefficients before the last, then zeros.
 };
 
-// Files with equal tables share them, as all do that use the standard's.
+// The tables of baseline files. Files with equal tables share them, as all do that use the
+// standard's.
 class HuffmanTables {
  public:
   static constexpr int kSlots = 1 + (kLanes * kMostComponents * 2);
@@ -69,9 +104,7 @@ class HuffmanTables {
     std::vector<std::uint8_t> stored;
     bool is_dc = false;
     Index last_use = 0;
-    // By length: the code after the last one, and what a code needs added to index `stored`.
-    std::array<int, kLongestCode + 1> code_limit{};
-    std::array<int, kLongestCode + 1> symbol_offset{};
+    Codebook codebook;
   };
 
   void build(int slot, Bytes stored, bool is_dc);

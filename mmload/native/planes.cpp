@@ -15,6 +15,11 @@ std::pair<Index, Index> mcus_for(Index start, Index stop, Index mcu, Index mcus,
   return {first, std::min(divide_up(stop + margin, mcu), mcus) - first};
 }
 
+Box scaled(Box box, Size unit) {
+  return {box.top * unit.height, box.left * unit.width, box.height * unit.height,
+          box.width * unit.width};
+}
+
 }  // namespace
 
 void Planes::start(const Header& header, int reduction, Box region) {
@@ -54,8 +59,8 @@ void Planes::add_plane(const Header& header, int component, int reduction) {
   plane.size = {divide_up(header.size.height, reduction * plane.subsampling.height),
                 divide_up(header.size.width, reduction * plane.subsampling.width)};
   const Size mcu = {blocks.height * side, blocks.width * side};
-  plane.held = {held_.top * mcu.height, held_.left * mcu.width, held_.height * mcu.height,
-                held_.width * mcu.width};
+  plane.held = scaled(held_, mcu);
+  plane.held_blocks = scaled(held_, blocks);
 
   const Index stride = plane.held.width;
   for (Index y = 0; y < mcu.height; y += side) {
@@ -103,6 +108,19 @@ void Planes::add(std::span<const std::int16_t> coefficients) {
       x_ = 0;
       ++y_;
     }
+  }
+}
+
+void Planes::fill(int component, std::span<const std::int16_t> coefficients) {
+  const Plane& plane = planes_[component];
+  const Index count = plane.held_blocks.width;
+  const Index side = plane.held.width / count;
+  const Idct idct = idct_for(static_cast<int>(side));
+  for (Index y = 0; y < plane.held_blocks.height; ++y) {
+    require(idct({count, coefficients.subspan(y * count * kBlockSize), kBlockSize,
+                  quantizers_[component], &plane.samples[y * side * plane.held.width], side,
+                  plane.held.width}),
+            Status::kUnsupported);
   }
 }
 

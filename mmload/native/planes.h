@@ -18,6 +18,7 @@ struct Plane {
   Size size;         // Of the whole component, without the padding of its last MCUs.
   Size subsampling;  // 1, or 2 where one sample serves two pixels.
   Box held;          // Whole MCUs.
+  Box held_blocks;   // The same, counted in blocks.
   std::span<std::uint8_t> samples;
 
   [[nodiscard]] Bytes row(Index y, Index left, Index count) const {
@@ -33,8 +34,11 @@ class Planes {
   // Returns false if the region needs none of the next blocks, which are whole MCUs.
   [[nodiscard]] bool needs_any(Index blocks) const;
 
-  // Takes the next MCUs of the scan, and transforms those that the region needs.
+  // Takes the next MCUs of a baseline scan, and transforms those that the region needs.
   void add(std::span<const std::int16_t> coefficients);
+
+  // Takes all of a plane's `held_blocks` at once, row by row, and transforms them.
+  void fill(int component, std::span<const std::int16_t> coefficients);
 
   [[nodiscard]] std::span<const Plane> planes() const { return std::span(planes_).first(count_); }
   [[nodiscard]] Index size() const { return size_; }

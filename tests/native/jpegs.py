@@ -8,6 +8,7 @@ import itertools
 import struct
 import sys
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 import PIL.Image
@@ -91,7 +92,8 @@ def encoded(pixels, orientation=None, **options):
     if orientation:
         exif[0x0112] = orientation
         options["exif"] = exif
-    image.save(file, "JPEG", **options)
+    with mock.patch("PIL.ImageFile.MAXBLOCK", 2**16 + 4 * pixels.size):  # Noise overflows it.
+        image.save(file, "JPEG", **options)
     return file.getvalue()
 
 
@@ -102,6 +104,7 @@ def any_photo(rng, height, width, **options):
         "quality": int(rng.choice([1, 20, 75, 96, 100])),
         "subsampling": int(rng.integers(3)),
         "optimize": bool(rng.integers(2)),
+        "progressive": rng.random() < 0.3,
         "restart_marker_blocks": int(rng.choice([0, 0, 1, 3, 50])),
     }
     return encoded(pixels[..., 0] if rng.random() < 0.2 else pixels, **settings | options)
@@ -118,35 +121,57 @@ def synthetic(rng, height, width, sampling, restart_interval=0, loudness=6):
     most bits in a coefficient.
     """
     components = SAMPLINGS[sampling]
-    tables = [(_code(rng, range(16)), _code(rng, range(256))) for _ in components]
-    frame = struct.pack(">BHHB", 8, height, width, len(components))
-    scan, header = bytes([len(components)]), b"\xff\xd8"
-    for index, (across, down) in enumerate(components):
-        frame += bytes([index + 1, across << 4 | down, index])
+    tables = [(any_code(rng, range(16)), any_code(rng, range(256))) for _ in components]
+    scan, header = bytes([len(components)]), frame(rng, 0xC1, height, width, components)
+    for index, (dc_code, ac_code) in enumerate(tables):
         scan += bytes([index + 1, index << 4 | index])
-        quantizers = rng.integers(1, 5, 64).astype(">u2" if index == 1 else "u1")
-        header += segment(0xDB, bytes([(index == 1) << 4 | index]) + quantizers.tobytes())
-        for is_ac, code in enumerate(tables[index]):
-            counts = np.bincount([*map(len, code.values())], minlength=17)[1:].tolist()
-            header += segment(0xC4, bytes([is_ac << 4 | index, *counts, *code]))
-    header += segment(0xC1, frame) + segment(0xDD, restart_interval.to_bytes(2))
+        header += huffman_table(0, index, dc_code) + huffman_table(1, index, ac_code)
+    header += segment(0xDD, restart_interval.to_bytes(2))
 
     components = components if len(components) > 1 else [(1, 1)]
     mcus = -(-width // (8 * components[0][0])) * -(-height // (8 * components[0][1]))
     blocks = [
         index for index, (across, down) in enumerate(components) for _ in range(across * down)
     ]
-    data = b""
-    for number, first in enumerate(range(0, mcus, restart_interval or mcus)):
+    intervals = []
+    for first in range(0, mcus, restart_interval or mcus):
         count, last = min(restart_interval or mcus, mcus - first), [0] * 3
-        bits = "".join(_block(rng, *tables[c], last, c, loudness) for c in blocks * count)
-        bits += "1" * (-len(bits) % 8)
+        intervals += ["".join(_block(rng, *tables[c], last, c, loudness) for c in blocks * count)]
+    return header + segment(0xDA, scan + b"\0\x3f\0") + scan_data(intervals) + b"\xff\xd9"
+
+
+def frame(rng, marker, height, width, components):
+    """Return the start of a file: random quantizers, and the frame's segment."""
+    start, body = b"\xff\xd8", struct.pack(">BHHB", 8, height, width, len(components))
+    for index, (across, down) in enumerate(components):
+        body += bytes([index + 1, across << 4 | down, index])
+        quantizers = rng.integers(1, 5, 64).astype(">u2" if index == 1 else "u1")
+        start += segment(0xDB, bytes([(index == 1) << 4 | index]) + quantizers.tobytes())
+    return start + segment(marker, body)
+
+
+def huffman_table(is_ac, slot, code):
+    counts = np.bincount([*map(len, code.values())], minlength=17)[1:].tolist()
+    return segment(0xC4, bytes([is_ac << 4 | slot, *counts, *code]))
+
+
+def scan_data(intervals):
+    """Join strings of zeros and ones, with stuffing and restart markers."""
+    data = b""
+    for number, bits in enumerate(intervals):
+        padded = bits + "1" * (-len(bits) % 8)
         data += bytes([0xFF, 0xD0 + (number - 1) % 8]) if number else b""
-        data += int(bits, 2).to_bytes(len(bits) // 8).replace(b"\xff", b"\xff\0")
-    return header + segment(0xDA, scan + b"\0\x3f\0") + data + b"\xff\xd9"
+        data += int(padded, 2).to_bytes(len(padded) // 8).replace(b"\xff", b"\xff\0")
+    return data
 
 
-def _code(rng, symbols):
+def token(code, zeros, value):
+    size = abs(value).bit_length()
+    extra = format(value + (value < 0) * (2**size - 1), f"0{size}b") if size else ""
+    return code[zeros << 4 | size] + extra
+
+
+def any_code(rng, symbols):
     """Return a canonical code for the symbols, in a random order: a few short, the rest long."""
     short = sorted(rng.integers(4, 16, min(12, len(symbols) - 1)).tolist())
     lengths, code, value = itertools.chain(short, itertools.repeat(16)), {}, 0
@@ -157,11 +182,6 @@ def _code(rng, symbols):
 
 
 def _block(rng, dc_code, ac_code, last, component, loudness):
-    def token(code, zeros, value):
-        size = abs(value).bit_length()
-        extra = format(value + (value < 0) * (2**size - 1), f"0{size}b") if size else ""
-        return code[zeros << 4 | size] + extra
-
     dc, *values = (rng.integers(1, 2**loudness, 16) * rng.choice([-1, 1], 16)).tolist()
     bits, last[component], place = token(dc_code, 0, dc - last[component]), dc, 1
     for value, zeros in zip(values, rng.integers(0, 16, rng.integers(16)).tolist(), strict=False):

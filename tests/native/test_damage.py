@@ -12,8 +12,9 @@ import mmload
 from mmload.native import Status
 from mmload_adapters.local import LocalAdapter
 from mmload_plugins.image import jpeg
-from tests.native import jpegs
+from tests.native import jpegs, progressive
 from tests.native.jpegs import NO_LIMITS, Geometry, decode, segment
+from tests.native.progressive import Scan
 
 pytestmark = pytest.mark.usefixtures("core")
 
@@ -35,6 +36,7 @@ def test_a_damaged_file_that_it_finishes_is_one_that_libjpeg_does_not_even_warn_
     rng = np.random.default_rng(seed)
     originals = [jpegs.any_photo(rng, 48, 56, orientation=n) for n in range(9)]
     originals += [jpegs.synthetic(rng, 48, 48, each, seed % 3) for each in jpegs.SAMPLINGS]
+    originals += [progressive.synthetic(rng, 24, 24, each) for each in ("grey", "4:2:0")]
     files = [jpegs.damaged(rng, file) for file in originals for _ in range(60)]
     finished = 0
     for file, whole, corner in zip(files, decode(files), decode(files, CORNER), strict=True):
@@ -48,9 +50,11 @@ def test_a_damaged_file_that_it_finishes_is_one_that_libjpeg_does_not_even_warn_
     assert 0 < finished < len(files) / 2
 
 
+@pytest.mark.parametrize("is_progressive", [False, True])
 @pytest.mark.parametrize("interval", [0, 2])
-def test_every_cut_is_declined_whatever_the_crop(rng, interval):
-    file = jpegs.encoded(jpegs.photo(rng, 48, 48), restart_marker_blocks=interval)
+def test_every_cut_is_declined_whatever_the_crop(rng, interval, is_progressive):
+    pixels = jpegs.photo(rng, 48, 48)
+    file = jpegs.encoded(pixels, restart_marker_blocks=interval, progressive=is_progressive)
     cuts = [file[:length] + end for length in range(len(file) - 2) for end in (b"", b"\xff\xd9")]
     assert Status.DONE not in [status for status, _, _ in decode(cuts, CORNER)]
 
@@ -64,11 +68,34 @@ def test_bytes_after_the_end_marker_are_ignored(file):
     assert status_of(file + b"\xff\xd8 and anything") == Status.DONE
 
 
+def test_rgb_coding_is_left_to_python(rng):
+    file = jpegs.encoded(jpegs.photo(rng, 9, 9), keep_rgb=True, subsampling=0)
+    assert status_of(file) == Status.UNSUPPORTED
+
+
+DC, AC = Scan([0], 0, 0), Scan([0], 1, 63)
+
+
 @pytest.mark.parametrize(
-    "options", [{"progressive": True}, {"keep_rgb": True, "subsampling": 0}], ids=str
+    ("scans", "status"),
+    [
+        ([DC, AC], Status.DONE),
+        ([AC, DC], Status.DAMAGED),
+        ([DC, AC, AC], Status.DAMAGED),
+        ([DC, AC._replace(low_bit=2), AC._replace(refines=True)], Status.DAMAGED),
+        ([DC, AC._replace(low_bit=1)], Status.UNSUPPORTED),
+        ([DC, AC._replace(last=62)], Status.UNSUPPORTED),
+    ],
+    ids=["whole", "AC first", "repeated", "a bit skipped", "a bit missing", "a band missing"],
 )
-def test_other_kinds_of_jpeg_are_left_to_python(rng, options):
-    assert status_of(jpegs.encoded(jpegs.photo(rng, 9, 9), **options)) == Status.UNSUPPORTED
+def test_progressive_scans_must_give_every_bit_once_and_in_order(rng, scans, status):
+    assert status_of(progressive.synthetic(rng, 16, 16, "grey", scans)) == status
+
+
+def test_a_file_of_very_many_scans_is_left_to_python(rng):
+    scans = [Scan([0], place, place, low_bit=1) for place in range(64)]
+    scans += [DC._replace(refines=True), AC._replace(refines=True)]
+    assert status_of(progressive.synthetic(rng, 8, 8, "grey", scans)) == Status.UNSUPPORTED
 
 
 def test_cmyk_is_left_to_python(tmp_path):
@@ -89,7 +116,9 @@ def test_unreadable_exif_is_left_to_python(file, exif):
     assert status_of(file[:2] + segment(0xE1, exif) + file[2:]) != Status.DONE
 
 
-def test_a_tiny_file_cannot_claim_a_huge_picture(file):
+@pytest.mark.parametrize("is_progressive", [False, True])
+def test_a_tiny_file_cannot_claim_a_huge_picture(rng, is_progressive):
+    file = jpegs.encoded(jpegs.photo(rng, 48, 64), progressive=is_progressive)
     huge = file.replace(struct.pack(">BHH", 8, 48, 64), struct.pack(">BHH", 8, 65500, 65500))
     assert status_of(huge) == Status.DAMAGED
 

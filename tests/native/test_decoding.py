@@ -9,7 +9,7 @@ import pytest
 
 from mmload import native
 from mmload.native import Status
-from tests.native import jpegs
+from tests.native import jpegs, progressive
 from tests.native.jpegs import Geometry, by_libjpeg, decode, plan_in, rendered, style
 
 pytestmark = pytest.mark.usefixtures("core")
@@ -61,6 +61,28 @@ def test_every_small_size(rng, sampling):
 @pytest.mark.parametrize("interval", [1, 2, 7, 1000])
 def test_restart_intervals(rng, sampling, interval):
     assert_as_libjpeg([jpegs.synthetic(rng, 40, 75, sampling, interval)])
+
+
+@pytest.mark.parametrize("sampling", jpegs.SAMPLINGS)
+def test_progressive_files_with_any_scans(rng, sampling):
+    files = [progressive.synthetic(rng, *rng.choice(SIDES, 2), sampling) for _ in range(12)]
+    assert_as_libjpeg(files)
+    assert_as_libjpeg(files * 4, Geometry((3, 3), "random", resize=17))
+
+
+@pytest.mark.parametrize("reduction", [2, 4, 8])
+@pytest.mark.parametrize("subsampling", ["4:4:4", "4:2:2", "4:2:0"])
+def test_reductions_of_progressive_files(rng, subsampling, reduction):
+    pixels = jpegs.photo(rng, 15 * reduction, 21 * reduction)
+    files = [jpegs.encoded(pixels, subsampling=subsampling, progressive=True)] * 4
+    for geometry in (Geometry(resize=5), Geometry((2, 3), "random", resize=5)):
+        assert assert_as_libjpeg(files, geometry) == [reduction] * 4
+
+
+def test_one_code_ends_thousands_of_progressive_blocks():
+    pixels = np.full((1500, 1500), 99, np.uint8)
+    pixels[-1, -1] = 0
+    assert_as_libjpeg([jpegs.encoded(pixels, progressive=True)])
 
 
 @pytest.mark.parametrize("subsampling", ["4:4:4", "4:2:2", "4:2:0"])
@@ -135,8 +157,6 @@ def test_coefficients_beyond_any_picture_are_libjpegs_to_decode(rng):
 
 @pytest.mark.corpus("photos/")
 def test_a_photo(facts):
-    if PIL.Image.open(facts["file"]).info.get("progressive"):
-        pytest.skip("it is progressive")
     files = [facts["file"].read_bytes()] * 3
     for geometry in (Geometry(), Geometry((224, 224), "random_resized"), Geometry((16, 16))):
         assert_as_libjpeg(files, geometry, exif=False)
