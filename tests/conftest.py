@@ -1,19 +1,41 @@
 import contextlib
 import json
 import os
+import tempfile
+import time
 from pathlib import Path
 
 import pytest
 
 import mmload
+from tests.watching import PATIENCE, pauses
+
+
+@pytest.fixture(scope="session")
+def cache_folders(tmp_path_factory):
+    """The parent of all tests' caches. `mktemp` for each would list every earlier test's folder."""
+    return tmp_path_factory.mktemp("caches")
 
 
 @pytest.fixture(autouse=True)
-def cache_folder(tmp_path_factory, monkeypatch):
+def cache_folder(cache_folders, monkeypatch):
     """Keep each test's shard indexes out of the user's cache, and out of other tests."""
-    folder = tmp_path_factory.mktemp("cache")
+    folder = Path(tempfile.mkdtemp(dir=cache_folders))
     monkeypatch.setenv("MMLOAD_CACHE_DIR", str(folder))
     return folder
+
+
+@pytest.fixture
+def patient_closing(monkeypatch):
+    """Make closing wait for its threads even on a busy machine, where they would seem stuck."""
+    monkeypatch.setattr("mmload.pipeline.scheduler._JOIN_SECONDS", PATIENCE)
+
+
+@pytest.fixture
+def long_pauses(monkeypatch):
+    """Make each `pause` a minute long in the stats, so that no wait for a core can rival it."""
+    clock, before = time.perf_counter, len(pauses)
+    monkeypatch.setattr(time, "perf_counter", lambda: clock() + 60 * (len(pauses) - before))
 
 
 def pytest_runtest_setup(item):

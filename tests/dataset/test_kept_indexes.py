@@ -9,7 +9,7 @@ import pytest
 
 import mmload
 from tests.making import run_script, write_tar
-from tests.watching import bytes_held_by
+from tests.watching import MEMORY_TRIES, bytes_held_by
 
 # What `index-1.bin` describes.
 MEMBERS = {"set/a.txt": "A", "set/é.txt": "é" * 300, "set/a.seg.png": ""}
@@ -122,4 +122,5 @@ def test_of_several_processes_one_scans(tmp_path):
 def test_an_index_has_no_python_object_for_each_sample(tmp_path):
     shard = write_tar(tmp_path / "a.tar", {f"train/{n:08}.jpg": "" for n in range(3000)})
     assert len(mmload.Dataset(shard)) == 3000
-    assert any(bytes_held_by(lambda: mmload.Dataset(shard)) / 3000 < 40 for _ in range(4))
+    sizes = (bytes_held_by(lambda: mmload.Dataset(shard)) for _ in range(MEMORY_TRIES))
+    assert any(size / 3000 < 40 for size in sizes)

@@ -10,7 +10,7 @@ import pytest
 import mmload
 import mmload.testing
 from tests.making import write_tar
-from tests.watching import bytes_held_by
+from tests.watching import MEMORY_TRIES, bytes_held_by
 
 COUNT = 2000
 
@@ -50,7 +50,7 @@ def test_a_first_opening_keeps_under_64_bytes_for_each_sample(tmp_path_factory, 
         assert len(mmload.Dataset(source)) == COUNT
         return size
 
-    assert any(held() / COUNT < 64 for _ in range(4))
+    assert any(held() / COUNT < 64 for _ in range(MEMORY_TRIES))
 
 
 @contextlib.contextmanager

@@ -4,8 +4,8 @@ import bz2
 import gzip
 import io
 import lzma
-import os
 import pickle
+import random
 import sys
 import tarfile
 import threading
@@ -16,6 +16,7 @@ import pytest
 import mmload
 from mmload.testing import http_server
 from tests.making import write_tar
+from tests.storage.serving import HASTY
 from tests.watching import PATIENCE, Threads
 
 if sys.version_info >= (3, 14):
@@ -25,11 +26,12 @@ else:
 
 CODECS = {"plain": bytes, "gzip": gzip.compress, "bzip2": bz2.compress, "xz": lzma.compress}
 CODECS["zstd"] = zstd.compress
-QUICK = mmload.Retry(attempts=3, timeout=0.2, backoff=0)
+QUICK = mmload.Retry(attempts=3, backoff=0)
 
 
 def shard(path, numbers, compress=gzip.compress, size=8):
-    members = [(f"{n}.{part}", os.urandom(size)) for n in numbers for part in ("bin", "txt")]
+    rng = random.Random(path.name)
+    members = [(f"{n}.{part}", rng.randbytes(size)) for n in numbers for part in ("bin", "txt")]
     return packed(path, members, compress)
 
 
@@ -201,9 +203,7 @@ def test_an_abandoned_loop_leaves_no_thread(folder):
 @pytest.mark.parametrize("ranges", [True, False])
 def test_a_faulty_server_gives_the_same_samples(folder, ranges):
     with http_server(folder, ranges=ranges) as server:
-        stream = mmload.Stream(
-            server.url + "/{0..2}.tar.gz", retry=mmload.Retry(timeout=0.2, backoff=0)
-        )
+        stream = mmload.Stream(server.url + "/{0..2}.tar.gz", retry=HASTY)
         server.inject("cut", 503, "drop", "stall_body", times=5)
         assert [*map(dict, stream)] == [*map(dict, mmload.Stream(folder))]
 

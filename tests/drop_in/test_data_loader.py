@@ -12,7 +12,6 @@ import resource
 import select
 import signal
 import socket
-import threading
 import time
 
 import numpy as np
@@ -24,6 +23,7 @@ from torch.utils.data import get_worker_info
 
 import mmload
 from tests.drop_in.datasets import NUMBERS, Generated, Lambda, Seeking, draws, own_share, seeded
+from tests.watching import PATIENCE, Threads
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 everywhere = pytest.mark.parametrize("processes", ["auto", 0])
@@ -34,6 +34,12 @@ PIDS = Lambda(lambda index: os.getpid(), 4)
 def file(tmp_path):
     (path := tmp_path / "bytes").write_bytes(bytes(range(40)))
     return path
+
+
+@pytest.fixture
+def patient_ending(monkeypatch):
+    """Make a loop's end wait for its worker processes even on a busy machine."""
+    monkeypatch.setattr("mmload.drop_in.torch_workers._SECONDS_TO_END", PATIENCE)
 
 
 def test_torchs_random_numbers_follow_the_generator_whatever_the_workers():
@@ -113,6 +119,7 @@ def test_in_order_false_does_not_wait_for_a_slow_batch(processes):
     assert list(batches) == [0]
 
 
+@pytest.mark.usefixtures("patient_ending")
 def test_a_break_leaves_no_process():
     pid = next(iter(mmload.DataLoader(PIDS, None)))
     assert not psutil.pid_exists(pid)
@@ -142,12 +149,14 @@ def test_workers_that_are_stuck_end_when_the_training_process_is_killed():
         assert select.select([pipe], [], [], 30)[0]  # No process has it open any more.
 
 
+@pytest.mark.usefixtures("patient_closing")
 def test_a_break_leaves_no_thread():
-    before = threading.active_count()
+    started = Threads()
     next(iter(mmload.DataLoader(NUMBERS, num_workers=2, processes=0)))
-    assert threading.active_count() <= before
+    assert not started.alive()
 
 
+@pytest.mark.usefixtures("patient_ending")
 def test_persistent_workers_stay_until_the_loader_is_closed():
     with mmload.DataLoader(PIDS, None, num_workers=1, persistent_workers=True) as loader:
         (pid,) = {*loader, next(iter(loader)), next(unfinished := iter(loader))}

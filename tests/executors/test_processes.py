@@ -5,12 +5,11 @@ Helpers take seconds to start, so most tests share one loader, and steer it thro
 
 import gc
 import importlib.util
-import logging
 import os
 import signal
 import sys
 import threading
-import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -20,7 +19,7 @@ from torchvision.transforms import v2
 
 import mmload
 from tests.making import jpeg, run_script, write_files
-from tests.watching import Threads
+from tests.watching import IS_FREE_THREADED, PATIENCE, Threads, eventually, when_logged
 
 
 def make_loader(folder, orders, **options):
@@ -32,8 +31,8 @@ def make_loader(folder, orders, **options):
         order = orders.get(sample["key"])
         if order == "raise":
             raise Refusal(7, text="no") from KeyError("why")
-        if order == "stall":
-            time.sleep(1)
+        if isinstance(order, Path):  # Stall until that file exists.
+            eventually(order.exists)
         if order == "die":
             os.kill(os.getpid(), signal.SIGKILL)
         if callable(order):
@@ -64,10 +63,11 @@ def assert_same(got, expected):
     torch.testing.assert_close(got, expected, rtol=0, atol=0)
 
 
-def helpers_alive(pids):
-    return [
-        pid for pid in pids if psutil.pid_exists(pid) and psutil.Process(pid).status() != "zombie"
-    ]
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def pids_in(batches):
@@ -179,12 +179,11 @@ def test_a_module_that_no_import_finds_is_sent(loader, shared, tmp_path, monkeyp
     assert called_in_a_helper(shared, module.answer) == 42
 
 
-def test_a_stall_is_logged_in_the_parent(loader, shared, caplog):
-    shared[1]["1/4"] = "stall"
-    with caplog.at_level(logging.WARNING):
+def test_a_stall_is_logged_in_the_parent(loader, shared, tmp_path):
+    shared[1]["1/4"] = logged = tmp_path / "logged"
+    with when_logged(lambda: "on sample '1/4'" in log[-1] and logged.touch()) as log:
         list(loader)
-    assert "on sample '1/4'" in caplog.text
-    assert "in obey" in caplog.text
+    assert any("on sample '1/4'" in message and "in obey" in message for message in log)
 
 
 def test_kept_views_are_not_overwritten_and_keep_no_file_open(loader):
@@ -217,8 +216,7 @@ def test_a_dead_helper_is_an_error_and_the_next_loop_has_new_ones(folder):
             list(loader)
         orders.clear()
         assert not pids_in([next(iter(loader))]) & pids_in(batches)
-    psutil.wait_procs([psutil.Process(pid) for pid in helpers_alive(pids_in(batches))], timeout=2)
-    assert helpers_alive(pids_in(batches)) == []
+    assert eventually(lambda: not any(map(is_alive, pids_in(batches))))
     assert started.end()
     assert all(torch.equal(b["image"], copy) for b, copy in zip(batches, copies, strict=True))
 
@@ -254,22 +252,23 @@ def test_an_unguarded_script_works_and_its_helpers_die_with_it(death):
     assert result.returncode == -death
     top, *pids = result.stdout.split()  # This waited for every holder of the pipe to end.
     assert (top, len(pids), result.stderr) == ("top", 2, "")
-    psutil.wait_procs([psutil.Process(pid) for pid in helpers_alive(map(int, pids))], timeout=2)
-    assert helpers_alive(map(int, pids)) == []
+    assert eventually(lambda: not any(is_alive(int(pid)) for pid in pids))
 
 
 def test_helpers_suit_a_script_with_socket_timeouts_prints_and_a_caught_error():
     result = run_script(
         """
-        import contextlib, gc, socket, psutil, mmload
+        import contextlib, gc, socket, sys, psutil, mmload, mmload.pipeline.scheduler
+        mmload.pipeline.scheduler._JOIN_SECONDS = 10  # As `patient_closing` does.
         gc.disable()
         socket.setdefaulttimeout(0.01)
         rows = mmload.Dataset([{"n": n} for n in range(8)])
         fields = {"n": mmload.Value(transform=lambda n: print(n) or 1 / (7 - n))}
         with contextlib.suppress(ZeroDivisionError):
             list(mmload.Loader(rows, fields, processes=2, threads=2))
-        assert not psutil.wait_procs(psutil.Process().children(), timeout=10)[1]
-        """
+        assert not psutil.wait_procs(psutil.Process().children(), int(sys.argv[1]))[1]
+        """,
+        PATIENCE if IS_FREE_THREADED else 0,  # There, another thread may free the loader later.
     )
     assert (sorted("".join(result.stdout.split())), result.stderr) == (list("01234567"), "")
 

@@ -36,9 +36,11 @@ def torchrun(ranks, script, folder, *arguments, preload=()):
     Imports take most of a job's time. With `preload`, torchrun imports those modules once, and
     forks the ranks.
     """
+    port = _reserved_port()
     command = [
         *(sys.executable, "-c", LAUNCH.format(modules=", ".join(["gc", *preload]))),
-        *(f"--nproc-per-node={ranks}", "--master-addr=127.0.0.1", f"--master-port={_free_port()}"),
+        *(f"--nproc-per-node={ranks}", "--master-addr=127.0.0.1"),
+        f"--master-port={port.getsockname()[1]}",
         *(("--start-method=fork", "--run-path") if preload else ()),
         *(ROOT / script, *arguments),
     ]
@@ -59,6 +61,7 @@ def torchrun(ranks, script, folder, *arguments, preload=()):
         return job.wait(timeout=110), log.read_text()
     finally:
         _kill(job)
+        port.close()
 
 
 def _kill(job):
@@ -70,7 +73,9 @@ def _kill(job):
         job.wait()
 
 
-def _free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+def _reserved_port():
+    """Return a socket that keeps other tests off its port, while torch may still listen there."""
+    held = socket.socket()
+    held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    held.bind(("127.0.0.1", 0))
+    return held

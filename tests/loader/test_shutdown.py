@@ -26,6 +26,7 @@ def test_threads_stay_warm_between_epochs(numbers):
     assert warm and warm <= started.alive()
 
 
+@pytest.mark.usefixtures("patient_closing")
 def test_close_ends_the_threads_in_the_middle_of_a_loop(numbers):
     started, loader = Threads(), numbers(100)
     batches = iter(loader)

@@ -9,11 +9,11 @@ import torch
 
 import mmload
 from mmload.pipeline import machine
-from tests.watching import PATIENCE
+from tests.watching import PATIENCE, pause
 
 
 def dawdle(value, *_):
-    time.sleep(0.005)
+    pause(0.005)
     return value
 
 
@@ -31,11 +31,12 @@ def test_every_stage_counts_samples():
 @pytest.mark.parametrize(
     ("options", "bottleneck", "advice"),
     [
-        ({"field": dawdle}, "decode", "your transform"),
-        ({"batch_transform": dawdle, "threads": 2}, "collate", "batch_transform="),
+        ({"field": dawdle, "processes": 0}, "decode", "your transform"),
+        ({"batch_transform": dawdle, "threads": 2, "processes": 0}, "collate", "batch_transform="),
         ({"threads": 0}, None, 'threads="auto"'),
     ],
 )
+@pytest.mark.usefixtures("long_pauses")
 def test_the_advice_follows_the_bottleneck(options, bottleneck, advice):
     with loader_of(160, **options) as loader:
         list(loader)

@@ -38,7 +38,7 @@ def files(rng):
         f"{n:02}.jpg": jpegs.any_photo(rng, *rng.integers(1, 30, 2) * 8, orientation=n % 9)
         for n in range(20)
     }
-    made["05.jpg"] = jpegs.encoded(jpegs.photo(rng, 50, 60), progressive=True)
+    made["05.jpg"] = jpegs.encoded(jpegs.photo(rng, 50, 60), keep_rgb=True, subsampling=0)
     made["06.jpg"] = mmload.testing.make_image(format="png")
     return made
 
@@ -191,8 +191,9 @@ def test_a_stall_names_the_sample_and_closing_cancels_the_call(core, folder, mon
         return result
 
     def close():
-        loader.close()
-        logged.set()
+        if "in stuck" in log[-1]:  # On a busy machine, another stage may stall first.
+            loader.close()
+            logged.set()
 
     monkeypatch.setattr(core, "decode_jpegs", stuck)
     started, fields = Threads(), {"image": mmload.Image(size=4)}

@@ -17,7 +17,8 @@ from tests.watching import PATIENCE, Threads
 
 
 @pytest.fixture(autouse=True)
-def nothing_is_printed(caplog, monkeypatch):
+def nothing_is_printed(caplog, monkeypatch, patient_closing):
+    gc.collect()  # What other tests' garbage prints must not count.
     ignored = []
     monkeypatch.setattr(sys, "unraisablehook", lambda each: ignored.append(repr(each.exc_value)))
     with warnings.catch_warnings(record=True) as warned:

@@ -24,11 +24,13 @@ def test_nothing_starts_before_the_loop(threads):
     assert not threads.alive()
 
 
+@pytest.mark.usefixtures("patient_closing")
 def test_the_last_item_ends_the_threads(threads):
     list(Pipeline(iter(range(50))).map(abs, concurrency=3))
     assert not threads.alive()
 
 
+@pytest.mark.usefixtures("patient_closing")
 def test_break_ends_the_threads(threads):
     for _ in endless():
         assert threads.alive()
@@ -36,12 +38,14 @@ def test_break_ends_the_threads(threads):
     assert not threads.alive()
 
 
+@pytest.mark.usefixtures("patient_closing")
 def test_a_stages_exception_ends_the_threads(threads):
     with pytest.raises(ZeroDivisionError):
         list(endless().map(lambda number: 1 / number))
     assert not threads.alive()
 
 
+@pytest.mark.usefixtures("patient_closing")
 def test_leaving_with_ends_a_loop_that_is_still_held(threads):
     with endless() as pipeline:
         items = iter(pipeline)
@@ -61,15 +65,20 @@ def test_close_from_a_stage_wakes_the_consumer():
         list(pipeline)
 
 
-def test_closing_does_not_wait_for_a_stuck_call():
+def test_closing_does_not_wait_for_a_stuck_call(monkeypatch):
     stuck, release = threading.Event(), threading.Event()
     items = iter(Pipeline([0, 1]).map(lambda number: number and (stuck.set(), release.wait())))
     next(items)
     assert stuck.wait(PATIENCE)
-    items.close()
+    waits = []
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "join", lambda _, timeout=None: waits.append(timeout))
+        items.close()
     release.set()
+    assert max(waits) < 1  # Exit may take the other of the two seconds that are promised.
 
 
+@pytest.mark.usefixtures("patient_closing")
 def test_break_cancels_the_coroutines_in_flight():
     waiting, cancelled = threading.Event(), threading.Event()
 
@@ -88,6 +97,7 @@ def test_break_cancels_the_coroutines_in_flight():
     assert cancelled.is_set()
 
 
+@pytest.mark.usefixtures("patient_closing")
 def test_break_closes_an_async_source():
     closed = threading.Event()
 
@@ -101,6 +111,7 @@ def test_break_closes_an_async_source():
     assert closed.is_set()
 
 
+@pytest.mark.usefixtures("patient_closing")
 def test_cancelling_async_for_ends_the_threads(threads):
     async def never(_):
         await asyncio.Event().wait()

@@ -4,12 +4,11 @@ import asyncio
 import itertools
 import json
 import threading
-import time
 
 import pytest
 
 from mmload import Pipeline
-from tests.watching import PATIENCE, when_logged
+from tests.watching import PATIENCE, pause, when_logged
 
 
 def items_by_stage(pipeline):
@@ -17,12 +16,12 @@ def items_by_stage(pipeline):
 
 
 def slow(item):
-    time.sleep(0.01)
+    pause()
     return item
 
 
 async def slow_async(item):
-    await asyncio.sleep(0.01)
+    await asyncio.to_thread(pause)
     return item
 
 
@@ -53,6 +52,7 @@ def test_the_counts_are_those_of_the_latest_run():
 
 
 @pytest.mark.parametrize("function", [slow, slow_async])
+@pytest.mark.usefixtures("long_pauses")
 def test_the_bottleneck_is_the_busiest_stage(function):
     pipeline = Pipeline(range(15)).map(abs).map(function, name="culprit").map(str)
     list(pipeline)
@@ -63,6 +63,7 @@ def test_there_is_no_bottleneck_before_any_work():
     assert Pipeline([1]).map(abs).stats().bottleneck is None
 
 
+@pytest.mark.usefixtures("long_pauses")
 def test_stats_print_as_a_table_and_convert_to_json():
     pipeline = Pipeline([1]).map(slow)
     list(pipeline)
@@ -89,6 +90,7 @@ def test_a_stall_is_logged_with_its_stage_and_stack(is_async):
     assert "in dawdle" in message
 
 
+@pytest.mark.usefixtures("long_pauses")
 def test_idle_stages_are_blocked_before_the_bottleneck_and_starved_after_it():
     pipeline = Pipeline(range(10**6)).map(abs).map(slow).map(str)
     list(itertools.islice(pipeline, 20))
@@ -99,6 +101,7 @@ def test_idle_stages_are_blocked_before_the_bottleneck_and_starved_after_it():
         assert sum(shares.values()) == pytest.approx(1)
 
 
+@pytest.mark.usefixtures("long_pauses")
 def test_the_advice_names_the_stage_that_the_loop_waits_for():
     pipeline = Pipeline(range(10)).map(slow)
     list(pipeline)
@@ -106,12 +109,11 @@ def test_the_advice_names_the_stage_that_the_loop_waits_for():
     assert "'slow' sets the pace. Raise its concurrency" in pipeline.stats().advice
 
 
-def test_there_is_nothing_to_mend_when_the_loop_is_the_slow_side(monkeypatch):
-    clock, lead = time.perf_counter, [0]
-    monkeypatch.setattr(time, "perf_counter", lambda: clock() + lead[0])
+@pytest.mark.usefixtures("long_pauses")
+def test_there_is_nothing_to_mend_when_the_loop_is_the_slow_side():
     pipeline = Pipeline(range(3)).map(abs)
     for _ in pipeline:
-        lead[0] += 1000
+        pause()
     assert "nothing to gain" in pipeline.stats().advice
 
 

@@ -13,6 +13,9 @@ from tests.making import write_files, write_tar
 
 QUICK = mmload.Retry(timeout=5, backoff=0.001)
 PATIENT = mmload.Retry(attempts=3, backoff=0.001, patience=60)
+# On a busy machine sound requests time out too, and queue up in the server. Only the long pauses of
+# the later tries let it catch up.
+HASTY = mmload.Retry(attempts=16, timeout=0.25, backoff=0.001)
 FIELDS = {"key": mmload.Key(), "data": mmload.Bytes("bin")}
 
 

@@ -14,6 +14,7 @@ import mmload
 from tests.making import write_files
 from tests.storage.serving import (
     FIELDS,
+    HASTY,
     LAYOUTS,
     PATIENT,
     closed_port,
@@ -256,7 +257,7 @@ def test_a_name_that_stops_resolving_is_waited_for(http_server, tmp_path, monkey
 def test_a_dripping_body_is_fetched_again(http_server, tmp_path):
     name = write_loose(tmp_path, 1)
     server = http_server(tmp_path)
-    dataset = remote(server, name, mmload.Retry(timeout=0.2, backoff=0.001, attempts=16))
+    dataset = remote(server, name, HASTY)
     server.inject("drip", times=1)
     assert contents(dataset) == [content(0)]
 

@@ -11,6 +11,7 @@ import mmload
 from tests.making import write_files, write_tar
 from tests.storage.serving import (
     FIELDS,
+    HASTY,
     LAYOUTS,
     closed_port,
     content,
@@ -24,10 +25,6 @@ from tests.storage.serving import (
     write_loose,
     write_shards,
 )
-
-# On a busy machine sound requests time out too, and queue up in the server. Only the long pauses of
-# the later tries let it catch up.
-HASTY = mmload.Retry(attempts=16, timeout=0.25, backoff=0.001)
 
 
 def overwrite(server, path):

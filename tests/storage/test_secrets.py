@@ -1,5 +1,6 @@
 """No credential or signed query is in an error, in those behind it, or in a log."""
 
+import dataclasses
 import logging
 
 import pytest
@@ -8,7 +9,7 @@ import mmload
 from tests.making import write_files
 from tests.storage.serving import closed_port, epoch, remote, rows_of, scripted, whole_story
 
-TWICE = mmload.Retry(attempts=2, timeout=0.1, backoff=0)
+TWICE = mmload.Retry(attempts=2, backoff=0)
 
 
 @pytest.fixture
@@ -34,7 +35,8 @@ def test_http_faults_show_none(http_server, tmp_path, story_of, fault, in_row):
     server.inject(fault)
     source = [{"bin": signed(server.url)}] if in_row else signed(server.url)
     options = {"headers": {"X-Key": "hush"}}
-    story = story_of(lambda: mmload.Dataset(source, storage_options=options, retry=TWICE))
+    retry = dataclasses.replace(TWICE, timeout=0.1) if fault == "stall" else TWICE
+    story = story_of(lambda: mmload.Dataset(source, storage_options=options, retry=retry))
     assert "a.bin" in story and "hush" not in story
 
 

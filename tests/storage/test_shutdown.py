@@ -1,15 +1,13 @@
 """Closing, exiting and forking with connections open."""
 
 import json
-import threading
-import time
 
 import pytest
 
 import mmload
 from tests.making import run_script
 from tests.storage.serving import FIELDS, remote, write_shards
-from tests.watching import PATIENCE, Threads
+from tests.watching import Threads, eventually
 
 
 @pytest.fixture
@@ -29,19 +27,17 @@ def run_on(server, source):
 
 
 @pytest.mark.parametrize("fault", ["stall", "stall_body"])
-def test_closing_in_a_stall_is_quick_and_quiet(server, fault, caplog):
+@pytest.mark.usefixtures("patient_closing")
+def test_closing_in_a_stall_ends_the_request_quietly(server, fault, caplog):
     threads, dataset = Threads(), remote(server, "{0..1}.tar", mmload.Retry())
     server.inject(fault, path="1.tar")
     loader = mmload.Loader(dataset, FIELDS, batch_size=2)
     next(batches := iter(loader))
-    deadline = time.monotonic() + PATIENCE
-    while not any(each.fault for each in server.requests) and time.monotonic() < deadline:
-        threading.Event().wait(0.01)
-    start = time.monotonic()
+    assert eventually(lambda: any(each.fault for each in server.requests))
     loader.close()
-    assert time.monotonic() - start < 2
+    assert not threads.alive()  # The request would have timed out only after 30 s.
     del batches
-    assert threads.end() and not caplog.records
+    assert not caplog.records
 
 
 def test_exit_in_a_stall_is_quiet(server):

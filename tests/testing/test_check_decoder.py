@@ -1,5 +1,6 @@
 """`check_decoder` passes the built-in decoders, and each rule catches one that breaks it."""
 
+import concurrent.futures
 import gzip
 import io
 import itertools
@@ -13,6 +14,7 @@ import mmload
 from mmload.testing import check_decoder, make_audio, make_image, make_video
 from mmload_plugins import array, audio, image, text, video
 from tests.making import jpeg, write_files
+from tests.watching import eventually
 
 BUILT_IN = {
     decoder.name: decoder
@@ -162,11 +164,21 @@ def test_a_mistake_breaks_its_rule(rule, seen, options):
         check_decoder(toy(**options), FILES)
 
 
-def test_a_decoder_that_hangs_on_a_cut_file_is_left_behind():
-    released = threading.Event()
-    decoder = toy(decode=lambda data: rows(data) if data in FILES else released.wait() and None)
+def test_a_decoder_that_hangs_on_a_cut_file_is_left_behind(monkeypatch):
+    def hang():
+        hangs.set()
+        released.wait()
+
+    def wait_patiently(rules, timeout=None):
+        """Start the timeout at the hang, since a busy machine slows the earlier rules."""
+        assert eventually(lambda: hangs.is_set() or all(rule.done() for rule in rules))
+        return wait(rules, timeout)
+
+    hangs, released, wait = threading.Event(), threading.Event(), concurrent.futures.wait
+    monkeypatch.setattr(concurrent.futures, "wait", wait_patiently)
+    decoder = toy(decode=lambda data: rows(data) if data in FILES else hang())
     with pytest.raises(AssertionError, match="'cut files': it hangs"):
-        check_decoder(decoder, FILES, timeout=1)
+        check_decoder(decoder, FILES, timeout=0.01)
     released.set()
 
 

@@ -15,7 +15,7 @@ from benchmarks.harness import private_ray
 from mmload.testing import make_folder
 from tests.integrations.on_ray.batches import assert_equal, local
 from tests.making import jpeg, run_script, write_tar
-from tests.watching import PATIENCE
+from tests.watching import PATIENCE, eventually
 
 pytestmark = pytest.mark.ray
 
@@ -110,10 +110,7 @@ def test_closing_frees_a_worker_that_is_stuck(on_ray, caplog):
     fields = {"pid": mmload.Value("n", transform=lambda n: time.sleep(600 * n) or os.getpid())}
     loader = on_ray(mmload.Dataset(ROWS), fields, stall_warning=0.1)
     pid = next(batches := iter(loader))["pid"].item()
-    deadline = time.monotonic() + PATIENCE
-    while "has been stuck" not in caplog.text:
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    assert eventually(lambda: "has been stuck" in caplog.text)
     loader.close()
     wait_until_gone(pid)
     batches.close()
