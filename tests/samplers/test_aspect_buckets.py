@@ -1,6 +1,7 @@
 """`AspectBuckets`: the batches, and the sizes that they are made from."""
 
 import io
+import json
 import shutil
 import types
 import zipfile
@@ -130,6 +131,15 @@ def test_ranks_take_equal_steps_and_share_the_images(photos, world_size):
 def test_a_resume_is_exact(photos, options):
     data = mmload.Dataset(photos).select(range(7))
     check_resume(lambda: loader_of(data, {"crop": "random_resized"}, shuffle=True, **options))
+
+
+def test_a_stored_state_is_followed_by_the_same_batches(photos):
+    """If this fails, checkpoints in the field resume wrongly. Never write the file anew."""
+    stored = json.loads((Path(__file__).parent / "states/aspect-buckets-1.json").read_text())
+    with loader_of(photos, shuffle=True, seed=7) as loader:
+        loader.load_state_dict(stored["state"])
+        epochs = [" ".join(",".join(batch["key"]) for batch in loader) for _ in range(2)]
+    assert epochs == stored["keys"]
 
 
 def test_another_world_size_gets_the_rest_of_the_epoch(photos):

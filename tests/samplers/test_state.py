@@ -11,6 +11,15 @@ import mmload
 from tests.ranks import Job, loader_of, remote, rows, write_shards
 
 STATES = Path(__file__).with_name("states")
+OF_DATA = ("local", "remote", "mix", "stream", "join", "files", "coco")
+OF_SAMPLERS = ("buckets", "remote-buckets", "windows")
+
+
+def coco_images(folder):
+    images = [{"id": n, "file_name": f"{n}.jpg", "width": 8, "height": 8} for n in range(40)]
+    captions = [{"id": n, "image_id": n, "caption": "x"} for n in range(40)]
+    (folder / "coco.json").write_text(json.dumps({"images": images, "annotations": captions}))
+    return mmload.Dataset(folder / "coco.json").map(lambda _: {"txt": "x"})
 
 
 def stored_run(name, folder):
@@ -25,12 +34,13 @@ def stored_run(name, folder):
         "remote-buckets": (shards, {"batch_sampler": mmload.Buckets(range(1, 41), max_total=70)}),
         "windows": (shards, {"batch_sampler": mmload.Buckets(range(1, 41), max_total=70)}),
         "stream": (stream, {"batch_size": 3, "steps_per_epoch": 6}),
+        "join": (mmload.join({"txt": shards, "other": rows(40, "a")}), {"batch_size": 3}),
+        "files": (mmload.Dataset(folder / "00.tar", key="file"), {"batch_size": 3}),
+        "coco": (coco_images(folder), {"batch_size": 3}),
     }[name]
 
 
-@pytest.mark.parametrize(
-    "name", ["local", "remote", "mix", "buckets", "remote-buckets", "windows", "stream"]
-)
+@pytest.mark.parametrize("name", [*OF_DATA, *OF_SAMPLERS])
 def test_a_stored_state_is_followed_by_the_same_keys(name, tmp_path):
     """If this fails, checkpoints in the field resume wrongly. Never write these files anew."""
     stored = json.loads((STATES / f"{name}-1.json").read_text())
