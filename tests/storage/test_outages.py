@@ -3,6 +3,7 @@
 import asyncio
 import collections
 import contextlib
+import random
 import socket
 import time
 import types
@@ -50,6 +51,7 @@ def clock(monkeypatch):
         clock.seconds += seconds
         await sleep(0)
 
+    monkeypatch.setattr("mmload.storage.streak._jitter", random.Random(0))
     monkeypatch.setattr(asyncio, "sleep", skip)
     monkeypatch.setattr(time, "monotonic", lambda: monotonic() + clock.seconds)
     return clock
