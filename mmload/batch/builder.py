@@ -13,6 +13,7 @@ from mmload.batch.spec import BatchSpec
 from mmload.device.buffers import Buffers
 from mmload.device.nested import map_leaves
 from mmload.errors import Error, SampleError, giving_up
+from mmload.fields.parts import within, without
 from mmload.fields.reader import Chunk, placed
 from mmload.fields.tensors import NDArray, as_tensor
 from mmload.pipeline import machine
@@ -140,9 +141,7 @@ class BatchBuilder:
         self._read(chunk)
         spec, stacks = self._spec, self._stacks(batch)
         for name, reader in self._bound[batch.job.image_size].readers.items():
-            parts, values = chunk.parts[name], batch.values[name]
-            if chunk.errors:
-                parts = {row: own for row, own in parts.items() if row not in chunk.errors}
+            parts, values = without(chunk.parts[name], chunk.errors), batch.values[name]
             reader.load(chunk, parts, values, stacks.get(name))
             if name not in spec.fields:
                 for row in chunk.rows:
@@ -185,10 +184,7 @@ class BatchBuilder:
         return self._fetch_remote(locations, windowed)
 
     def _chunk(self, job: Job, rows: range) -> Chunk:
-        parts = {
-            name: {row: column.parts[row] for row in rows if row in column.parts}
-            for name, column in job.columns.items()
-        }
+        parts = {name: within(column.parts, rows) for name, column in job.columns.items()}
         readers = self._bound[job.image_size].readers
         wanted = [at for name, own in parts.items() for at in readers[name].locations(own)]
         fetched = {at: job.fetched[at] for at in wanted if at in job.fetched} if job.fetched else {}

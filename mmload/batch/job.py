@@ -10,7 +10,7 @@ import numpy.typing as npt
 from mmload.batch.entry_types import EntryType
 from mmload.errors import SampleError
 from mmload.fields.context import Decoded
-from mmload.fields.reader import PartsByRow, locations_in
+from mmload.fields.parts import PartsByRow, locations_in
 from mmload.order.packing import Packing
 from mmload.order.seeds import Seeds
 from mmload.storage.location import Fetched, Location, Reads

@@ -8,26 +8,27 @@ import numpy.typing as npt
 
 from mmload.batch.job import Column, Job
 from mmload.batch.spec import BatchSpec
+from mmload.dataset.records import Records
 from mmload.dataset.table import FolderLabel, Record, Table
 from mmload.errors import SampleError, listed, shown
-from mmload.fields.reader import PartsByRow, placed
+from mmload.fields.parts import FileParts, PartsByRow, new_part, without
+from mmload.fields.reader import placed
 from mmload.fields.selection import Choice, Part, Selector
 from mmload.order.seeds import Seeds
 from mmload.plugin.extensions import extension_of
-from mmload.storage.location import Location, Reads
+from mmload.storage.location import Location, Locations, Reads
 
 _NO_PART = [Part("", None)]
 _FILE_KINDS = {Location, FolderLabel, bytes}
 _MOST_REMEMBERED = 1024
-_new_part = functools.partial(tuple.__new__, Part)  # Unlike `Part(...)`, it runs no Python.
 
 
 class Locator:
     """Turns records into jobs, a column at a time. Any thread may call it.
 
-    It holds the GIL for every sample, so it takes two short cuts. A cell that is its field's value
-    already gets no part. And among files, a field's choice follows from their names alone, so it is
-    made once for each set of names.
+    It holds the GIL for every sample, so it takes short cuts. A cell that is its field's value
+    already gets no part. Among files, a field's choice follows from their names alone, so it is
+    made once for each set of names. If all rows have the same names, their files stay in columns.
     """
 
     def __init__(self, spec: BatchSpec, table: Table | None = None) -> None:
@@ -42,24 +43,27 @@ class Locator:
     def job(
         self, records: Sequence[Record], seeds: Seeds, valid: npt.NDArray[np.bool_], seed: int = 0
     ) -> Job:
-        errors = {row: record.error for row, record in enumerate(records) if record.error}
-        columns = {}
+        records = records if isinstance(records, Records) else Records(records)
+        errors, files, columns = records.errors, records.files(), {}
         for name, field in self._spec.all_fields.items():
             values = (
                 field._known_values(name, records, valid) if name in self._spec.fields else None
             )
             values = values or [None] * len(records)
             rows = [row for row, value in enumerate(values) if value is None and row not in errors]
-            parts: PartsByRow = dict.fromkeys(rows, _NO_PART)
-            if rows and field._selector:
-                parts = self._select(name, field._selector, records, rows, errors)
+            parts: PartsByRow
+            if not (rows and field._selector):
+                parts = dict.fromkeys(rows, _NO_PART)
+            elif alike := len(rows) == len(records) and self._alike(name, records, files):
+                parts = alike
+            else:
+                parts = self._select(name, [*records], rows, errors)
             columns[name] = Column(values, parts)
-        for row in errors:
-            for column in columns.values():
-                column.parts.pop(row, None)
+        if errors:
+            columns = {n: Column(c.values, without(c.parts, errors)) for n, c in columns.items()}
         return Job(
-            keys=[record.key for record in records],
-            places=[record.place for record in records],
+            keys=records.keys,
+            places=records.places,
             seeds=seeds,
             valid=valid,
             seed=seed,
@@ -85,18 +89,23 @@ class Locator:
                     whole.add(at)
         return {at: reads for at, reads in windowed.items() if at not in whole}
 
+    def _alike(self, name: str, records: Records, files: dict[str, Locations]) -> FileParts | None:
+        """Return a field's parts as columns, if the first row's choice of one file suits all."""
+        first = self._select(name, [records[0]], [0], {}).get(0) if files else None
+        if not first or len(first) > 1 or not (own := files.get((part := first[0]).name)):
+            return None
+        fits = own.longest_range() <= part.limits.file_size
+        return FileParts(range(len(records)), part, own) if fits else None
+
     def _select(
-        self,
-        name: str,
-        selector: Selector,
-        records: Sequence[Record],
-        rows: list[int],
-        errors: dict[int, SampleError],
+        self, name: str, records: list[Record], rows: list[int], errors: dict[int, SampleError]
     ) -> PartsByRow:
         """Return each row's parts for a field, or add its error to `errors`."""
         registry, choices = self._spec.registry, self._choices[name]
-        is_whole = self._spec.all_fields[name]._reads is Reads.WHOLE
-        parts: PartsByRow = {}
+        field = self._spec.all_fields[name]
+        selector, is_whole = field._selector, field._reads is Reads.WHOLE
+        assert selector
+        parts: dict[int, list[Part] | None] = {}
         for row in rows:
             record = records[row]
             cells = record.parts
@@ -107,9 +116,9 @@ class Locator:
                 access = (type(cell) is Location and cell.access) or record.access
                 own = (access or registry).limits
                 if type(cell) is Location and (cell.stop or 0) - cell.start <= own.file_size:
-                    parts[row] = [_new_part((only, cell, only, (), cell.url, None, own))]
+                    parts[row] = [new_part((only, cell, only, (), cell.url, None, own))]
                 elif type(cell) is bytes and record.holds_files:
-                    parts[row] = [_new_part((only, cell, only, (), record.place, None, own))]
+                    parts[row] = [new_part((only, cell, only, (), record.place, None, own))]
                 else:
                     parts[row] = selector.parts(choice, record, registry.limits, is_whole)
             except SampleError as error:

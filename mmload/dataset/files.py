@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -10,11 +9,12 @@ from mmload.dataset import names
 from mmload.dataset.arrays import Strings, chunks, compact
 from mmload.dataset.class_folders import LooseFiles
 from mmload.dataset.digests import digest
-from mmload.dataset.table import FolderLabel, Record, Table, new_record
+from mmload.dataset.records import FileRecords
+from mmload.dataset.table import FolderLabel, Record, Table
 from mmload.order.permutation import Indices
 from mmload.plugin.registry import Registry
 from mmload.storage import urls
-from mmload.storage.location import new_location
+from mmload.storage.location import Locations
 from mmload.storage.storage import Storage
 
 
@@ -49,7 +49,7 @@ class FileTable(Table):
 
         sample_classes = [found.classes[n] for n in order[self._first_files[:-1]].data]
         self.classes = sorted({*sample_classes, *found.class_folders} - {""})
-        self._labels = [FolderLabel(number, name) for number, name in enumerate(self.classes)]
+        self._labels = [None, *itertools.starmap(FolderLabel, enumerate(self.classes))]
         numbers = {name: number for number, name in enumerate(["", *self.classes])}
         self._class_numbers = compact(map(numbers.__getitem__, sample_classes))  # 0 for none.
         self._fingerprint = digest("files", keys, *self.classes)
@@ -63,29 +63,31 @@ class FileTable(Table):
         return len(self._class_numbers)
 
     def record(self, number: int) -> Record:
-        return self.take(np.array([number]))[0]
+        (record,) = self.take(np.array([number]))
+        return record
 
-    def take(self, numbers: Indices) -> list[Record]:
-        records, place, labels = [], self.root or None, self._labels
-        root = place or "/"
+    def take(self, numbers: Indices) -> FileRecords:
         firsts = self._first_files[numbers].astype(np.int64)
         counts = self._first_files[numbers + 1].astype(np.int64) - firsts
-        files = np.repeat(firsts + counts - counts.cumsum(), counts) + np.arange(counts.sum())
-        versions = self._versions.take(files) if self._versions else itertools.repeat("")
+        ends = counts.cumsum()
+        files = (firsts + counts - ends).repeat(counts) + np.arange(counts.sum())
         rests = self._rests.take(files)
         keys, part_names = names.split_names(self._paths(rests), self._rule)
-        found = zip(rests, keys, part_names, versions, strict=False)
-        for count, number in zip(
-            counts.tolist(), self._class_numbers[numbers].tolist(), strict=True
-        ):
-            parts: dict[str, Any] = {}
-            for rest, key, part, version in itertools.islice(found, count):  # noqa: B007
-                url = self._base + rest
-                parts[part.lower()] = new_location((url, 0, None, version or None, False, None))
-            if number:
-                parts.setdefault("label", labels[number - 1])
-            records.append(new_record((key, parts, place, root, None, False, None, None)))
-        return records
+        versions = self._versions.take(files) if self._versions else [""] * len(rests)
+        return FileRecords(
+            keys=[keys[end - 1] for end in ends.tolist()],
+            places=[self.root or None] * len(numbers),
+            roots=[self.root or "/"] * len(numbers),
+            labels=[self._labels[number] for number in self._class_numbers[numbers].tolist()],
+            counts=counts.tolist(),
+            names=[*map(str.lower, part_names)],
+            files=Locations(
+                urls=[self._base + rest for rest in rests],
+                starts=[0] * len(rests),
+                stops=[None] * len(rests),
+                versions=[version or None for version in versions],
+            ),
+        )
 
     def keys(self, numbers: Indices) -> list[str]:
         paths = self._paths(self._rests.take(self._first_files[numbers].astype(np.int64)))

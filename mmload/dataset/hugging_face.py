@@ -58,7 +58,7 @@ def undecoded(source: Any) -> Any:
 class _ArrowTable(RowTable):
     """A table over a Hugging Face dataset's Arrow data, which can read one column at a time."""
 
-    def take(self, numbers: Indices) -> list[Record]:
+    def take(self, numbers: Indices) -> Sequence[Record]:
         _, root, key, place = self._arguments
         if key is not None or not self.vectors:
             return super().take(numbers)

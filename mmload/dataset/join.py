@@ -2,7 +2,7 @@
 
 import functools
 import logging
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
@@ -135,7 +135,7 @@ class _Member(NamedTuple):
         own = self.numbers[numbers].astype(np.int64)
         return own[own > 0] - 1
 
-    def take(self, numbers: Indices) -> list[Record]:
+    def take(self, numbers: Indices) -> Sequence[Record]:
         records = self.table.take(self.own_numbers(numbers))
         if len(records) == len(numbers):
             return records
@@ -169,7 +169,7 @@ class JoinTable(Table):
             raise record.error
         return record
 
-    def take(self, numbers: Indices) -> list[Record]:
+    def take(self, numbers: Indices) -> Sequence[Record]:
         taken = [member.take(numbers) for member in self._members]
         return list(self._joined(zip(*taken, strict=True)))
 

@@ -16,11 +16,11 @@ from mmload.dataset import names
 from mmload.dataset.arrays import Integers, Strings, narrowed
 from mmload.dataset.digests import digest
 from mmload.dataset.identity import plain_path
-from mmload.dataset.table import Record, new_record
+from mmload.dataset.records import FileRecords
 from mmload.plugin.adapter import Entry
 from mmload.plugin.container import Member
 from mmload.storage import urls
-from mmload.storage.location import new_location
+from mmload.storage.location import Locations
 
 FORMAT_VERSION = 1
 
@@ -140,22 +140,28 @@ class ShardIndex:
         )
 
 
-def records_of(samples: Iterable[tuple[Entry, str, ShardIndex, int]]) -> list[Record]:
+def records_of(samples: Iterable[tuple[Entry, str, ShardIndex, int]]) -> FileRecords:
     """Look up samples, each given as a shard, its root, its index and a number in that.
 
     A shuffled batch has few samples from any one shard, so this is one loop that calls no Python.
     """
-    records = []
+    keys, places, roots, counts, parts = [], list[str | None](), [], [], []
+    urls, starts, stops, versions = files = Locations([], [], [], [])
     for (url, _, version, _), root, index, sample in samples:
-        keys, members, parts = index.keys, index.first_members, {}
-        for member in range(members.item(sample), members.item(sample + 1)):
-            start = index.offsets.item(member)
-            place = (url, start, start + index.sizes.item(member), version, False, None)
-            parts[index.part_names[index.part_numbers.item(member)]] = new_location(place)
-        rest = keys.text[keys.bounds.item(sample) : keys.bounds.item(sample + 1)]
-        key = keys.prefix + rest.decode("utf-8", "surrogatepass")
-        records.append(new_record((key, parts, url, root, None, False, None, None)))
-    return records
+        first, stop = index.first_members.item(sample), index.first_members.item(sample + 1)
+        for member in range(first, stop):
+            parts.append(index.part_names[index.part_numbers.item(member)])
+            urls.append(url)
+            starts.append(start := index.offsets.item(member))
+            stops.append(start + index.sizes.item(member))
+            versions.append(version)
+        own = index.keys
+        rest = own.text[own.bounds.item(sample) : own.bounds.item(sample + 1)]
+        keys.append(own.prefix + rest.decode("utf-8", "surrogatepass"))
+        places.append(url)
+        roots.append(root)
+        counts.append(stop - first)
+    return FileRecords(keys, places, roots, [None] * len(keys), counts, parts, files)
 
 
 def _divides(bounds: Integers, total: int, in_order: np.ufunc) -> bool:

@@ -71,7 +71,7 @@ class ShardTable(Table):
     def record(self, number: int) -> Record:
         return self._records([number])[0]
 
-    def take(self, numbers: Indices) -> list[Record]:
+    def take(self, numbers: Indices) -> Sequence[Record]:
         return self._records(numbers.tolist())
 
     def prepare(self, numbers: Indices, storage: Storage) -> None:
@@ -106,7 +106,7 @@ class ShardTable(Table):
         names = {name for index in indexes for name in index.part_names}
         return names if len(indexes) == len(self._indexes) else None
 
-    def _records(self, numbers: list[int]) -> list[Record]:
+    def _records(self, numbers: list[int]) -> Sequence[Record]:
         samples, roots = [], dict[str, ShardRoot]()
         for number in numbers:
             position = bisect.bisect_right(self._first_samples, number) - 1

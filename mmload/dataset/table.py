@@ -110,7 +110,7 @@ class Table(abc.ABC):
         """Return a sample by its number in `sequence`. This differs from `record` only in a mix."""
         return self.record(number)
 
-    def take(self, numbers: Indices) -> list[Record]:
+    def take(self, numbers: Indices) -> Sequence[Record]:
         """Return many samples, numbered as for `sample`. Some tables can do it faster."""
         records = []
         for number in numbers.tolist():

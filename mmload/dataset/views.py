@@ -47,7 +47,7 @@ class Selection(_View):
     def record(self, number: int) -> Record:
         return self._table.record(self._numbers.item(number))
 
-    def take(self, numbers: Indices) -> list[Record]:
+    def take(self, numbers: Indices) -> Sequence[Record]:
         return self._table.take(self._samples(numbers))
 
     def keys(self, numbers: Indices) -> list[str]:

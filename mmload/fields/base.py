@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import torch
 
 from mmload import options
-from mmload.dataset.table import Record
+from mmload.dataset.records import Records
 from mmload.device.nested import map_leaves
 from mmload.errors import DatasetError, SampleError, listed
 from mmload.fields import decoders
@@ -173,7 +173,7 @@ class BaseField(abc.ABC):
         """Whether the field has neither `many` nor `transform`."""
         return not (self._many or self._transform)
 
-    def _known_values(self, name: str, records: Sequence[Record], valid: NDArray) -> Any:
+    def _known_values(self, name: str, records: Records, valid: NDArray) -> Any:
         """Return the values that can be taken straight from the records, without loading.
 
         The list has `None` for each sample that needs loading. If all do, the result may be `None`.
@@ -182,7 +182,7 @@ class BaseField(abc.ABC):
             return None
         column = self._selector.source or name
         try:
-            return self._values_of([record.parts.get(column) for record in records])
+            return self._values_of(records.cells(column))
         except SampleError:  # A cell that is read on demand. Its own row will meet the error again.
             return None
 

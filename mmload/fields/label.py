@@ -11,6 +11,7 @@ import torch
 from mmload import options
 from mmload.dataset.cells import EitherMarkCell
 from mmload.dataset.joined import JoinedRecord
+from mmload.dataset.records import Records
 from mmload.dataset.shard_classes import LABEL_PARTS, ShardRoot
 from mmload.dataset.table import FolderLabel, Record, Table
 from mmload.errors import SampleError, listed
@@ -78,7 +79,7 @@ class Label(BaseField):
         is_usual = self._is_plain and self._encoding is None
         return TextFileReader(self, name, registry, self._in_files if is_usual else None)
 
-    def _known_values(self, name: str, records: Sequence[Record], valid: NDArray) -> Any:
+    def _known_values(self, name: str, records: Records, valid: NDArray) -> Any:
         selector = self._selector
         if (
             self._is_plain
@@ -136,12 +137,13 @@ class Label(BaseField):
 class _FolderSelector(Selector):
     """The selector of a `Label` with no source. It falls back on a shard member's class folder."""
 
-    def needs_folders(self, field: str, records: Sequence[Record]) -> bool:
+    def needs_folders(self, field: str, records: Records) -> bool:
         """Tell whether these samples start in a shard, and none has a part for the field."""
-        if {*map(type, records)} != {Record} or not isinstance(records[0].root, ShardRoot):
+        if not (records and isinstance(records[0].root, ShardRoot)):
             return False
-        parts = {str(part).casefold() for part in {p for each in records for p in each.parts}}
-        return parts.isdisjoint([field.casefold(), *self.usual_names])
+        parts = {str(part).casefold() for part in records.part_names()}
+        is_unnamed = parts.isdisjoint([field.casefold(), *self.usual_names])
+        return is_unnamed and {*map(type, records)} == {Record}
 
     def folder_of(self, record: Record) -> FolderLabel | None:
         return record.root.label_of(record.key) if isinstance(record.root, ShardRoot) else None

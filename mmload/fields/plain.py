@@ -10,7 +10,7 @@ import torch
 
 from mmload import options as checks
 from mmload.dataset.cells import Cell
-from mmload.dataset.table import Record
+from mmload.dataset.records import Records
 from mmload.errors import SampleError, listed
 from mmload.fields.base import BaseField, Transform, checked_packed
 from mmload.fields.context import Context
@@ -152,7 +152,7 @@ class Array(BaseField):
     def _loads_columns(self) -> bool:
         return self._packed and self._is_plain
 
-    def _known_values(self, name: str, records: Sequence[Record], valid: NDArray) -> Any:
+    def _known_values(self, name: str, records: Records, valid: NDArray) -> Any:
         if not (self._loads_columns and self._selector):
             return None
         column = self._selector.source or name
@@ -306,8 +306,8 @@ class Key(_AboutTheSample):
         many: Whether to wrap each key in a list of its own.
     """
 
-    def _known_values(self, name: str, records: Sequence[Record], valid: NDArray) -> Any:
-        return [record.key for record in records] if self._is_plain else None
+    def _known_values(self, name: str, records: Records, valid: NDArray) -> Any:
+        return records.keys.copy() if self._is_plain else None
 
     def _load(self, part: Part, context: Context) -> Any:
         return context.key
@@ -326,7 +326,7 @@ class Valid(_AboutTheSample):
         many: Whether to wrap each flag in a list of its own.
     """
 
-    def _known_values(self, name: str, records: Sequence[Record], valid: NDArray) -> Any:
+    def _known_values(self, name: str, records: Records, valid: NDArray) -> Any:
         return valid.tolist() if self._is_plain else None
 
     def _load(self, part: Part, context: Context) -> Any:

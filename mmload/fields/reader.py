@@ -13,6 +13,7 @@ import numpy.typing as npt
 from mmload.errors import SampleError, name_sample, shown
 from mmload.fields.context import Context, Decoded, Notes
 from mmload.fields.decoders import look_up
+from mmload.fields.parts import PartsByRow, locations_in, plain_contents
 from mmload.fields.selection import MEDIA, Part
 from mmload.fields.spelling import spelling_hint
 from mmload.fields.tensors import NDArray
@@ -26,9 +27,6 @@ from mmload.storage.storage import Storage
 
 if TYPE_CHECKING:
     from mmload.fields.base import BaseField, Plans
-
-#: What a field has to load, by row. `None` stands for an optional part that is missing.
-PartsByRow = dict[int, list[Part] | None]
 
 
 @dataclasses.dataclass(slots=True, kw_only=True)
@@ -107,14 +105,15 @@ class Chunk:
             file = self.long_files[row, extent] = LongFile(self.storage, extent, self.fetch_now)
         return part._replace(content=file[:] if reads is Reads.WHOLE else file)
 
-    def files(self, parts: PartsByRow) -> dict[int, tuple[Part, Any]]:
-        """Return the rows that have one plain part, each with its bytes if those have arrived."""
-        fetched = self.fetched
-        single = {row: own[0] for row, own in parts.items() if own and len(own) == 1}
+    def files(
+        self, parts: PartsByRow, accepts: Callable[[Part], bool] | None = None
+    ) -> dict[int, Any]:
+        """Return the `plain_contents`, with bytes in place of the locations that have been read."""
+        contents, fetched = plain_contents(parts, accepts), self.fetched
+        if not fetched:
+            return contents
         return {
-            row: (part, fetched.get(at, at) if type(at := part.content) is Location else at)
-            for row, part in single.items()
-            if not part.json_paths
+            row: fetched.get(at, at) if type(at) is Location else at for row, at in contents.items()
         }
 
 
@@ -147,6 +146,7 @@ class Reader:
             return
         field, name, seeds = self._field, self._name, self._seeds(chunk, parts)
         plans: dict[int, Plans] = {}
+        parts = dict(parts.items())
         reads = field._reads
 
         def plan(row: int) -> None:
@@ -182,11 +182,6 @@ class Reader:
         """Return the field's own seed for each row."""
         rows = list(rows)
         return dict(zip(rows, derive(chunk.seeds[rows] ^ self._salt).tolist(), strict=True))
-
-
-def locations_in(parts: PartsByRow) -> list[Location]:
-    contents = [part.content for own in parts.values() for part in own or ()]
-    return [content for content in contents if type(content) is Location]
 
 
 def filled(part: Part, fetched: Fetched) -> Part:

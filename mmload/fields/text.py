@@ -11,7 +11,8 @@ from mmload.errors import SampleError
 from mmload.fields.base import BaseField, Transform, checked_packed
 from mmload.fields.context import Context
 from mmload.fields.decoders import DecoderChain
-from mmload.fields.reader import Chunk, PartsByRow, Reader
+from mmload.fields.parts import PartsByRow, without
+from mmload.fields.reader import Chunk, Reader
 from mmload.fields.selection import Part
 from mmload.fields.tensors import NDArray
 from mmload.fields.tokens import Tokens
@@ -159,15 +160,12 @@ class TextFileReader(Reader):
         self, chunk: Chunk, parts: PartsByRow, values: list[Any], stack: NDArray | None
     ) -> None:
         if parts and self._values_in:
-            files = {
-                row: file
-                for row, (part, file) in chunk.files(parts).items()
-                if type(file) is bytes and not part.extension.lower().endswith(".gz")
-            }
+            files = chunk.files(parts, lambda part: not part.extension.lower().endswith(".gz"))
+            files = {row: file for row, file in files.items() if type(file) is bytes}
             found = self._values_in([*files.values()], self._decoder)
             for row, value in zip(files, found, strict=True):
                 values[row] = value
-            parts = {row: own for row, own in parts.items() if values[row] is None}
+            parts = without(parts, {row for row in files if values[row] is not None})
         super().load(chunk, parts, values, stack)
 
 

@@ -110,7 +110,7 @@ class LoaderCache:
         has_room = job.cache_room >= self._last_size
         hits, misses, not_held = 0, list[Miss](), 0
         for name, column in located.items():
-            form, parts = self._forms[job.image_size][name], column.parts.copy()
+            form, parts = self._forms[job.image_size][name], {}
             for row, own in column.parts.items():
                 found = []
                 for part in own or ():

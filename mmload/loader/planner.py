@@ -7,9 +7,10 @@ import functools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 
-from mmload.batch.job import Job, StandIns
+from mmload.batch.job import Column, Job, StandIns
 from mmload.batch.locator import Locator
 from mmload.errors import Error
+from mmload.fields.parts import models_of
 from mmload.loader.cache import LoaderCache, Miss
 from mmload.loader.fetcher import Fetcher
 from mmload.order.plan import Step
@@ -243,10 +244,13 @@ def _place_members(job: Job, members: Mapping[Location, ZipMember]) -> None:
     """Record where the job's files lie in their zips, so no later stage needs a zip's directory."""
     placed = {at: new_location((*at[:3], member, *at[4:])) for at, member in members.items()}
     job.windowed = {placed.get(at, at): reads for at, reads in job.windowed.items()}
-    for own in [own for column in job.columns.values() for own in column.parts.values() if own]:
-        for number, part in enumerate(own):
-            if type(part.content) is Location and (at := placed.get(part.content)):
-                own[number] = part._replace(content=at)
+    for name, column in job.columns.items():
+        parts = dict(column.parts.items())
+        for own in filter(None, parts.values()):
+            for number, part in enumerate(own):
+                if type(part.content) is Location and (at := placed.get(part.content)):
+                    own[number] = part._replace(content=at)
+        job.columns[name] = Column(column.values, parts)
 
 
 def _moved(planned: PlannedStep, fetched: Fetched) -> PlannedStep:
@@ -259,5 +263,5 @@ def _moved(planned: PlannedStep, fetched: Fetched) -> PlannedStep:
 
 
 def _bytes_in(job: Job) -> int:
-    parts = [own for column in job.columns.values() for own in column.parts.values() if own]
-    return sum([len(p.content) for own in parts for p in own if type(p.content) is bytes])
+    parts = [p for _, own in job.columns.values() for p in models_of(own, own)]
+    return sum([len(part.content) for part in parts if type(part.content) is bytes])

@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch.distributed
@@ -129,7 +129,7 @@ class Sampler(abc.ABC):
         """Yield the rest of the epoch's steps. Those in one list are best read together."""
 
     @abc.abstractmethod
-    def records(self, step: Step) -> list[Record]:
+    def records(self, step: Step) -> Sequence[Record]:
         """Return the samples in a step's rows."""
 
     @abc.abstractmethod

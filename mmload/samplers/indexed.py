@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import logging
+from collections import abc
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -106,7 +107,7 @@ class IndexedSampler(Sampler):
     def windows(self, place: Place) -> Iterator[list[Step]]:
         return self._plan().windows(place)
 
-    def records(self, step: Step) -> list[Record]:
+    def records(self, step: Step) -> abc.Sequence[Record]:
         return self._table.take(step.samples)
 
     def prepare(self, window: list[Step], storage: Storage) -> None:

@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -55,6 +56,25 @@ class Location(NamedTuple):
 
 #: Makes a location of a tuple with all its values. Unlike `Location(...)`, it runs no Python.
 new_location: Callable[[tuple[Any, ...]], Location] = functools.partial(tuple.__new__, Location)
+
+
+class Locations(NamedTuple):
+    """Many locations as columns, so that the garbage collector has no object for each to visit."""
+
+    urls: list[str]
+    starts: list[int]
+    stops: list[Any]  # All of them are `None` for whole files.
+    versions: list[str | None]
+
+    def only(self, span: slice) -> "Locations":
+        return Locations(self.urls[span], self.starts[span], self.stops[span], self.versions[span])
+
+    def each(self) -> list[Location]:
+        return [*map(new_location, zip(*self, itertools.repeat(False), itertools.repeat(None)))]
+
+    def longest_range(self) -> int:
+        """Return the size of the longest range, or 0 for whole files, whose sizes are unknown."""
+        return 0 if None in self.stops else max(map(operator.sub, self.stops, self.starts))
 
 
 # A missing or oversized file may be one bad sample, so that error is a result for the caller. A

@@ -65,7 +65,7 @@ class ManifestTable(Table):
         (row,) = self._completed(position, [rows[number - self._first_rows[position]]])
         return Record(key_of(row, number, self._key, url), row, url, root, has_column=self.has_part)
 
-    def take(self, numbers: Indices) -> list[Record]:
+    def take(self, numbers: Indices) -> Sequence[Record]:
         if self._key is not None:
             return super().take(numbers)
         records: list[Any] = [None] * len(numbers)

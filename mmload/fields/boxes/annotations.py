@@ -12,7 +12,8 @@ from mmload.fields import decoders
 from mmload.fields.base import BaseField, Plans
 from mmload.fields.context import Context
 from mmload.fields.json_paths import ABSENT, value_at
-from mmload.fields.reader import Chunk, PartsByRow, Reader
+from mmload.fields.parts import PartsByRow, only_part
+from mmload.fields.reader import Chunk, Reader
 from mmload.fields.selection import Part, Selector
 from mmload.fields.spelling import is_missing
 from mmload.fields.tensors import NDArray
@@ -65,10 +66,12 @@ class OptionalFileReader(Reader):
     ) -> None:
         absent = [
             row
-            for row, (part, file) in chunk.files(parts).items()
-            if isinstance(file, SampleError) and part.content.from_row and is_missing(file)
+            for row, file in chunk.files(parts).items()
+            if isinstance(file, SampleError)
+            and only_part(parts, row).content.from_row
+            and is_missing(file)
         ]
-        super().load(chunk, parts | dict.fromkeys(absent), values, stack)
+        super().load(chunk, dict(parts.items()) | dict.fromkeys(absent), values, stack)
 
 
 def decoded(part: Part, registry: Registry) -> Any:

@@ -14,7 +14,8 @@ from mmload.fields.base import BaseField, Transform
 from mmload.fields.boxes.annotations import AnnotationField, OptionalFileReader, decoded
 from mmload.fields.boxes.formats import Format, corners_in, labels_in, yolo_in
 from mmload.fields.context import Context, View
-from mmload.fields.reader import Chunk, PartsByRow, Reader
+from mmload.fields.parts import PartsByRow
+from mmload.fields.reader import Chunk, Reader
 from mmload.fields.selection import Part
 from mmload.fields.tensors import NDArray, as_tensor, stack
 from mmload.fields.text import read_text

@@ -11,7 +11,15 @@ from mmload import native
 from mmload.fields.context import Decoded, picture_key
 from mmload.fields.image import colour
 from mmload.fields.image.decoding import Picture
-from mmload.fields.reader import Chunk, PartsByRow, Reader, locations_in
+from mmload.fields.parts import (
+    PartsByRow,
+    locations_in,
+    models_of,
+    only_part,
+    plain_contents,
+    without,
+)
+from mmload.fields.reader import Chunk, Reader
 from mmload.fields.selection import Part
 from mmload.fields.tensors import NDArray
 from mmload.pipeline.meters import set_current_keys
@@ -32,8 +40,8 @@ _SLOW_READ = 3e-4  # Seconds for a file. The page cache and a local SSD take les
 _SLOW_CHECK = 1e8  # Bytes a second, for a file in a zip.
 _MOST_DELAY = 0.05  # Seconds. A shorter delay may have been a wait for a core, and not the disk.
 
-#: By row: a part, and its bytes or else the `Location` that the core is to read.
-_Jpegs = dict[int, tuple[Part, Any]]
+#: By row: a JPEG's bytes, or else the `Location` that the core is to read.
+_Jpegs = dict[int, Any]
 
 
 class JpegReader(Reader):
@@ -58,7 +66,8 @@ class JpegReader(Reader):
         def may_read(name: str) -> bool:
             return may_decode(name) and extension_of(name) in decoder.extensions
 
-        self._may_decode, self._may_read = may_decode, may_read
+        self._may_decode = lambda part: may_decode(part.extension)
+        self._may_read = lambda part: part.keep_as is None and may_read(part.extension)
         self._reads_files = registry.is_built_in(registry.adapter_for("file"))
         self._delay = 0.0  # The seconds by which reading has fallen behind a fast disk.
 
@@ -66,39 +75,34 @@ class JpegReader(Reader):
         """Leave out the local JPEGs that the core reads itself. A cache may want the bytes."""
         if not self._reads_files:
             return locations_in(parts)
-        others = {
-            row: own
-            for row, own in parts.items()
-            if not own
-            or len(own) > 1
-            or type((part := own[0]).content) is not Location
-            or not part.content.url.startswith("/")
-            or (type(member := part.content.version) is ZipMember and member.is_deflated)
-            or part.json_paths
-            or part.keep_as is not None
-            or not self._may_read(part.extension)
+        own = {
+            row
+            for row, at in plain_contents(parts, self._may_read).items()
+            if type(at) is Location
+            and at.url.startswith("/")
+            and not (type(at.version) is ZipMember and at.version.is_deflated)
         }
-        return locations_in(others)
+        return locations_in(without(parts, own))
 
     def load(
         self, chunk: Chunk, parts: PartsByRow, values: list[Any], stack: NDArray | None
     ) -> None:
         jpegs = {
-            row: (part, file)
-            for row, (part, file) in chunk.files(parts).items()
-            if type(file) is Location
-            or (type(file) is bytes and file[:3] == _MAGIC and self._may_decode(part.extension))
+            row: file
+            for row, file in chunk.files(parts, self._may_decode).items()
+            if type(file) is Location or (type(file) is bytes and file[:3] == _MAGIC)
         }
-        others = {row: own for row, own in parts.items() if row not in jpegs}
+        others = without(parts, jpegs)
         self._check_members(jpegs)
         while jpegs:  # A call stops early to bound its memory, so large photos take several.
             chunk.check_open()
-            rest: PartsByRow = {}
-            for row, picture in self._decode(chunk, jpegs, stack).items():
-                part, _ = jpegs.pop(row)
+            rest: dict[int, list[Part]] = {}
+            for row, picture in self._decode(chunk, parts, jpegs, stack).items():
+                del jpegs[row]
                 if stack is not None and picture is stack:
                     values[row] = stack
                 else:
+                    part = only_part(parts, row)
                     rest[row] = [part if picture is None else part._replace(content=picture)]
             if unread := [each for each in locations_in(rest) if each not in chunk.fetched]:
                 chunk.fetched |= chunk.storage.fetch_local(unread)
@@ -113,33 +117,33 @@ class JpegReader(Reader):
         if parts and stack is not None and field._normalizer.is_native and not field._follows:
             pictures: dict[int, Any] = {
                 row: content.value if type(content) is Decoded else content
-                for row, (part, content) in chunk.files(parts).items()
+                for row, content in chunk.files(parts).items()
                 if type(content) is Decoded
-                or (type(content) is Picture and part.keep_as is None and self._fits(part, content))
+                or (type(content) is Picture and self._may_crop(only_part(parts, row)))
             }
             for is_cropped in {picture.is_cropped for picture in pictures.values()}:
                 alike = {row: p for row, p in pictures.items() if p.is_cropped == is_cropped}
                 self._crop(chunk, alike, is_cropped, stack)
             for row in pictures:
                 values[row] = stack
-            parts = {row: own for row, own in parts.items() if row not in pictures}
+            parts = without(parts, pictures)
         super().load(chunk, parts, values, stack)
 
-    def _fits(self, part: Part, picture: Picture) -> bool:
-        """Tell whether resizing stays within the limit. If not, the loop over samples says so."""
-        height, width = map(max, picture.pixels.shape, self._field._geometry.size or ())
-        return 3 * height * width <= part.limits.decoded_size
+    def _may_crop(self, part: Part) -> bool:
+        """Tell whether a picture need not go to the loop over samples, to be kept or refused."""
+        height, width = map(max, part.content.pixels.shape, self._field._geometry.size or ())
+        return part.keep_as is None and 3 * height * width <= part.limits.decoded_size
 
     def _check_members(self, jpegs: _Jpegs) -> None:
         """Check the CRCs of the files that are stored in local zips, and point the core at them."""
-        unread = {row: file.version for row, (_, file) in jpegs.items() if type(file) is Location}
+        unread = {row: file.version for row, file in jpegs.items() if type(file) is Location}
         if members := {row: each for row, each in unread.items() if type(each) is ZipMember}:
             start = time.perf_counter()
             extents = intact_extents(members)
             slow = sum([_SLOW_READ + member.size / _SLOW_CHECK for member in members.values()])
             self._note_reading(time.perf_counter() - start, slow)
             for row in members:  # The core declines an empty file, and Python then says why.
-                jpegs[row] = jpegs[row][0], extents.get(row, b"")
+                jpegs[row] = extents.get(row, b"")
 
     def _note_reading(self, seconds: float, slow: float) -> None:
         """Leave the files to the read stage, which reads ahead, once the disk has proved slow."""
@@ -169,17 +173,17 @@ class JpegReader(Reader):
             chunk.notes[row].crops[self._name] = field._views_of(picture.source, seeds[row])
 
     def _decode(
-        self, chunk: Chunk, jpegs: _Jpegs, stack: NDArray | None
+        self, chunk: Chunk, parts: PartsByRow, jpegs: _Jpegs, stack: NDArray | None
     ) -> dict[int, Picture | NDArray | None]:
         """Make one call. Return each row that it tried, with its picture, `stack` or `None`."""
         field, size = self._field, self._field._geometry.size
         is_shared = len(field._peers) > 1 and any(chunk.notes[row].pictures for row in jpegs)
         needs_whole = is_shared or field._views or field._follows
         rows = list(jpegs)[: WHOLE_AT_ONCE if needs_whole else None]
-        parts, files = zip(*[jpegs[row] for row in rows], strict=True)
+        files, models = [jpegs[row] for row in rows], models_of(parts, rows)
         channels = colour.CHANNELS[field._decoding.mode]
         out, is_direct = None, False
-        if size and not needs_whole and {part.keep_as for part in parts} == {None}:
+        if size and not needs_whole and {part.keep_as for part in models} == {None}:
             if stack is not None and field._normalizer.is_native:
                 out, is_direct = stack.transpose(0, 2, 3, 1), True
             else:
@@ -195,7 +199,7 @@ class JpegReader(Reader):
                 field._geometry,
                 field._resizer.style(channels, field._normalizer),
                 field._exif,
-                self._limits(parts),
+                self._limits(models),
                 progress,
                 out,
                 rows if is_direct else range(len(rows)),
@@ -216,14 +220,14 @@ class JpegReader(Reader):
             elif out is not None:
                 found[row] = Picture(out[index], source, is_cropped=True, is_flipped=True)
             else:
-                shared = chunk.notes[row].pictures.get(picture_key(parts[index]))
+                shared = chunk.notes[row].pictures.get(picture_key(only_part(parts, row)))
                 picture = Picture(whole[index], source, reduction, is_shared=shared is not None)
                 found[row] = picture
                 if shared is not None:
                     shared.append(picture)
         return found
 
-    def _limits(self, parts: tuple[Part, ...]) -> tuple[int, int, int]:
+    def _limits(self, parts: list[Part]) -> tuple[int, int, int]:
         """Return the strictest of a mix's limits. Python decodes what a laxer one allows."""
         own = {id(part.limits): part.limits for part in parts}.values()
         return (

@@ -8,7 +8,8 @@ from mmload.fields.base import BaseField, in_loading_order
 from mmload.fields.context import Decoded, picture_key
 from mmload.fields.image.decoding import Picture
 from mmload.fields.image.reader import WHOLE_AT_ONCE
-from mmload.fields.reader import Chunk, PartsByRow, Reader
+from mmload.fields.parts import PartsByRow, only_part
+from mmload.fields.reader import Chunk, Reader
 from mmload.fields.tensors import NDArray
 from mmload.storage.location import Location
 
@@ -53,7 +54,8 @@ class SharingReader(Reader):
     ) -> None:
         def load_rows(rows: range, is_last: bool) -> None:
             own = {row: parts[row] for row in rows if row in parts and row not in chunk.errors}
-            for row, (part, content) in chunk.files(own).items():
+            for row, content in chunk.files(own).items():
+                part = only_part(own, row)
                 pictures = chunk.notes[row].pictures.get(picture_key(part), [])
                 if type(content) is not Decoded and (picture := self._suitable(pictures)):
                     own[row] = [part._replace(content=picture)]
@@ -80,9 +82,9 @@ class SharingReader(Reader):
 def _mark_shared_parts(chunk: Chunk, peers: list[str]) -> bool:
     """Mark the parts that several fields must decode. Return whether there are any."""
     readers = collections.Counter(
-        (row, picture_key(part))
+        (row, picture_key(only_part(chunk.parts[name], row)))
         for name in peers
-        for row, (part, content) in chunk.files(chunk.parts[name]).items()
+        for row, content in chunk.files(chunk.parts[name]).items()
         if type(content) is not Decoded
     )
     shared = [place for place, count in readers.items() if count > 1]

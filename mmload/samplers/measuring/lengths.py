@@ -185,7 +185,7 @@ class LengthFinder:
 
         def take(rows: Sequence[int]) -> list[Record]:
             with self._looking_up:
-                return block.table.take(block.numbers[rows])
+                return [*block.table.take(block.numbers[rows])]
 
         def lengths_at(rows: list[int]) -> Lengths:
             lengths = []

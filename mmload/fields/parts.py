@@ -1,0 +1,112 @@
+"""`PartsByRow`: what one field has to load for a batch, and the questions to ask about it."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import Any
+
+from mmload.fields.selection import Part
+from mmload.storage.location import Location, Locations
+
+#: What a field has to load, by row. `None` stands for an optional part that is missing.
+PartsByRow = Mapping[int, list[Part] | None]
+
+#: Makes a part of a tuple with all its values. Unlike `Part(...)`, it runs no Python.
+new_part: Callable[[tuple[Any, ...]], Part] = functools.partial(tuple.__new__, Part)
+
+
+@dataclasses.dataclass(slots=True, eq=False)
+class FileParts(PartsByRow):
+    """The parts of rows that each have one stored file, and differ in nothing else.
+
+    This is the usual case for folders and shards. A `Part` is made only if it is asked for, and the
+    functions of this module ask for none.
+
+    Attributes:
+        model: A part that every row's part equals, except in its content and URL.
+    """
+
+    rows: range
+    model: Part
+    files: Locations
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.rows)
+
+    def __contains__(self, row: object) -> bool:
+        return row in self.rows
+
+    def __getitem__(self, row: int) -> list[Part]:
+        if row not in self.rows:
+            raise KeyError(row)
+        number = row - self.rows.start
+        return self._parts_at(self.files.only(slice(number, number + 1)))[0]
+
+    def items(self) -> Any:
+        return zip(self.rows, self.values(), strict=True)
+
+    def values(self) -> Any:
+        return self._parts_at(self.files)
+
+    def _parts_at(self, files: Locations) -> list[list[Part]]:
+        name, _, extension, json_paths, _, keep_as, limits = self.model
+        return [
+            [new_part((name, at, extension, json_paths, at.url, keep_as, limits))]
+            for at in files.each()
+        ]
+
+
+def within(parts: PartsByRow, rows: range) -> PartsByRow:
+    """Return the parts of some rows of a whole batch."""
+    if isinstance(parts, FileParts):
+        return FileParts(rows, parts.model, parts.files.only(slice(rows.start, rows.stop)))
+    return {row: parts[row] for row in rows if row in parts} if parts else {}
+
+
+def without(parts: PartsByRow, rows: Collection[int]) -> PartsByRow:
+    """Return the parts of all rows but these."""
+    if not rows:
+        return parts
+    if not {*parts}.difference(rows):
+        return {}
+    return {row: own for row, own in parts.items() if row not in rows}
+
+
+def locations_in(parts: PartsByRow) -> list[Location]:
+    if isinstance(parts, FileParts):
+        return parts.files.each()
+    contents = [part.content for own in parts.values() for part in own or ()]
+    return [content for content in contents if type(content) is Location]
+
+
+def models_of(parts: PartsByRow, rows: Iterable[int]) -> list[Part]:
+    """Return the parts of some rows, or fewer that show all their options and kinds of content."""
+    if isinstance(parts, FileParts):
+        return [parts.model]
+    return [part for row in rows for part in parts[row] or ()]
+
+
+def plain_contents(parts: PartsByRow, accepts: Callable[[Part], bool] | None) -> dict[int, Any]:
+    """Return the content of each row that has just one part, with no JSON path.
+
+    `accepts` may turn parts down for their options. It is asked once for parts that are alike.
+    """
+    if isinstance(parts, FileParts):
+        is_wanted = not parts.model.json_paths and (not accepts or accepts(parts.model))
+        return dict(zip(parts.rows, parts.files.each(), strict=True)) if is_wanted else {}
+    single = {row: own[0] for row, own in parts.items() if own and len(own) == 1}
+    return {
+        row: part.content
+        for row, part in single.items()
+        if not part.json_paths and (not accepts or accepts(part))
+    }
+
+
+def only_part(parts: PartsByRow, row: int) -> Part:
+    """Return the part of a row that is among the `plain_contents`."""
+    own = parts[row]
+    assert own
+    return own[0]
