@@ -1,17 +1,26 @@
 """Makes the media and data sets that tests load."""
 
+import os
 import subprocess
 import sys
 import textwrap
 
 import mmload
+from mmload.testing.makers import datasets
 from mmload.testing.makers.datasets import write_files as write_files
-from mmload.testing.makers.datasets import write_tar as write_tar
 from mmload.testing.makers.image import encoded, picture
 
 
 def jpeg(seed=0, height=48, width=64, **options):
     return encoded(picture(height, width, seed), "JPEG", **options)
+
+
+def write_tar(path, members, *arguments, **options):
+    """Write a tar. A rewritten one gets a new time, even within one tick of the kernel's clock."""
+    before = path.stat().st_mtime_ns if path.exists() else None
+    if datasets.write_tar(path, members, *arguments, **options).stat().st_mtime_ns == before:
+        os.utime(path, ns=(before + 1, before + 1))
+    return path
 
 
 def load_all(source, fields, **options):
