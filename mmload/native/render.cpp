@@ -38,6 +38,17 @@ void gather(const std::uint8_t* pixel, const PixelView view, auto size, MutableB
   }
 }
 
+// Copies RGB from pixels of four bytes, as libwebp gives them. Each fourth byte is overwritten
+// next.
+void drop_fourth_bytes(const std::uint8_t* pixels, MutableBytes out) {
+  const Index last = (std::ssize(out) / 3) - 1;
+#pragma GCC unroll 8
+  for (Index x = 0; x < last; ++x) {
+    std::memcpy(&out[3 * x], pixels + (4 * x), 4);
+  }
+  std::memcpy(&out[3 * last], pixels + (4 * last), 3);
+}
+
 }  // namespace
 
 ReadRow PixelView::reader(Box region, int pixel_size) const {
@@ -46,6 +57,8 @@ ReadRow PixelView::reader(Box region, int pixel_size) const {
         view.origin + (((region.top + y) * view.row_step) + (region.left * view.pixel_step));
     if (view.pixel_step == pixel_size && (view.byte_step == 1 || pixel_size == 1)) {
       std::memcpy(out.data(), first, out.size());
+    } else if (pixel_size == 3 && view.pixel_step == 4 && view.byte_step == 1) {
+      drop_fourth_bytes(first, out);
     } else {
       with_pixel_size(pixel_size, [&](auto size) { gather(first, view, size, out); });
     }

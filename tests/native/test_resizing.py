@@ -77,7 +77,9 @@ def test_the_layout_of_the_pixels_does_not_matter(core, rng):
     plan = core.plan_crop(Geometry((17, 23), "random_resized"), 40, 40, 0)
     planar = np.ascontiguousarray(pixels.transpose(2, 0, 1)).transpose(1, 2, 0)
     repeated = np.broadcast_to(pixels[:1, :, :1], pixels.shape)
-    for view in (pixels[::-1], pixels[:, ::-1, ::-1], pixels.swapaxes(0, 1), planar, repeated):
+    rgbx = np.dstack([pixels, pixels[..., 0]])[..., :3]
+    turned = pixels[::-1], pixels[:, ::-1, ::-1], pixels.swapaxes(0, 1)
+    for view in (*turned, planar, repeated, rgbx):
         np.testing.assert_array_equal(rendered(view, plan), rendered(view.copy(), plan))
 
 
