@@ -54,10 +54,10 @@ def test_a_follower_and_the_matrix_take_each_crop(photo, geometry):
     assert_aligned(followed(photo, **geometry))
 
 
-@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize("kind", [{}, {"progressive": True}, {"keep_rgb": True}], ids=str)
 @pytest.mark.parametrize("orientation", [1, 3, 6])
-def test_the_source_is_upright_and_unreduced(orientation, progressive):
-    photo = ramps_jpeg(288, 384, orientation, progressive=progressive)
+def test_the_source_is_upright_and_unreduced(orientation, kind):
+    photo = ramps_jpeg(288, 384, orientation, **kind)
     assert_aligned(followed(photo, ramps_jpeg(288, 384), **RANDOM), 288, 384)
 
 

@@ -10,7 +10,8 @@ from tests.fields.pictures import ramps_jpeg
 from tests.making import encoded, jpeg, load_all, picture, write_files
 
 RANDOM = {"crop": "random_resized", "scale": (0.3, 1), "flip": True}
-FILES = [jpeg(), jpeg(1, 288, 384), jpeg(2, progressive=True), encoded(picture(288, 384))]
+IN_PYTHON = {"keep_rgb": True, "subsampling": 0}  # The native core declines such a JPEG.
+FILES = [jpeg(), jpeg(1, 288, 384), jpeg(2, **IN_PYTHON), encoded(picture(288, 384))]
 ROWS = [{"image": file} for file in FILES]
 
 
