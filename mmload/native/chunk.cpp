@@ -186,6 +186,8 @@ class ChunkDecoder {
                          picture.turn.stored(picture.resampling.region(), job.size));
     bytes_taken_ += picture.planes.size() + (job.out ? 0 : whole_size(job));
     if (header.is_progressive) {
+      // Every scan visits every block, so all of them count, whatever the crop and the reduction.
+      bytes_taken_ += header.blocks() * kBlockSize * Index{sizeof(std::int16_t)};
       space_.progressive.decode(picture.planes, progress_.is_cancelled);
       finish(picture);
     }

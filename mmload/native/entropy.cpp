@@ -18,7 +18,7 @@ void Scan::start(const Header& header, HuffmanTables& tables, HuffmanTables::Slo
   const Index blocks_in_mcu = header.blocks_in_mcu();
   const Index mcus = header.mcus().area();
   const Index mcus_in_interval = header.restart_interval > 0 ? header.restart_interval : mcus;
-  blocks_left_ = mcus * blocks_in_mcu;
+  blocks_left_ = header.blocks();
   blocks_left_in_interval_ = blocks_in_interval_ = mcus_in_interval * blocks_in_mcu;
   blocks_in_full_run_ = kBlocksInRun / blocks_in_mcu * blocks_in_mcu;
   // A tiny file must not get the memory for a huge picture.

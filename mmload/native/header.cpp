@@ -149,7 +149,7 @@ void read_scan_start(Reader& segment, Header& header) {
   }
 }
 
-// Reads the segments up to a scan. `read_other` gets those that only the first scan may follow.
+// Reads the segments up to a scan. `read_other` gets those that are allowed only before the first.
 void read_to_scan(Reader file, Header& header, const auto& read_other) {
   for (int marker = 0; marker != kStartOfScan;) {
     require(file.byte() == kMarkerPrefix, Status::kUnsupported);

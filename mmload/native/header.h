@@ -60,9 +60,11 @@ struct Header {
   [[nodiscard]] Index blocks_in_mcu() const {
     return components[0].blocks.area() + components[1].blocks.area() + components[2].blocks.area();
   }
+  [[nodiscard]] Index blocks() const { return mcus().area() * blocks_in_mcu(); }
 };
 
 // Declines every header that libjpeg would refuse or warn about, and any that is merely unusual.
+// Colour profiles are not read, so a bad one does no harm.
 Header parse_header(Bytes file);
 
 // Each of these takes the part of the file that follows a scan.

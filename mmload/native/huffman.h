@@ -24,7 +24,7 @@ inline constexpr int kTableSize = 1 << kLookupBits;
 
 inline constexpr int kLongestToken = kLongestCode + 15;
 inline constexpr int kLongestQuickStep = 19;  // In bits, so that three steps fit into one load.
-inline constexpr int kLeading = 2;
+inline constexpr int kLeading = 2;  // The most coefficients that a step takes before its last.
 
 struct Code {
   static constexpr int kSixteenZeros = 0xF0;

@@ -21,7 +21,8 @@ struct BlockRow {
 };
 
 // Writes the squares. It returns false if any coefficients are far beyond a picture's, where
-// libjpeg's own versions overflow and disagree.
+// libjpeg's own versions overflow and disagree. Each is first multiplied by its quantizer in 16
+// bits, as libjpeg's SIMD versions do.
 using Idct = bool (*)(const BlockRow& blocks);
 
 // Returns the IDCT whose squares have this side: 8, or 4, 2 or 1 for a reduced picture.

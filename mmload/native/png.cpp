@@ -10,8 +10,8 @@ enum class RowFilter : std::uint8_t { kNone, kSub, kUp, kAverage, kPaeth };
 
 // One pixel in the first lanes of a vector, which the compiler maps to any processor's SIMD. The
 // other lanes hold the bytes that follow, so each row has a vector's room after its end.
-constexpr int kLanes = 8;
-using Pixel [[gnu::vector_size(2 * kLanes)]] = std::int16_t;
+constexpr int kVectorLength = 8;
+using Pixel [[gnu::vector_size(2 * kVectorLength)]] = std::int16_t;
 using Row = std::vector<std::int16_t>;
 
 Pixel load(const std::int16_t* from) {
@@ -36,7 +36,7 @@ bool unfilter_row(RowFilter filter, const Row& differences, const Row& row_above
   const auto add = [&](auto predict) {
     Pixel left = {};
     Pixel corner = {};
-    for (Index at = 0; at < std::ssize(out) - kLanes; at += pixel_size) {
+    for (Index at = 0; at < std::ssize(out) - kVectorLength; at += pixel_size) {
       const Pixel above = load(&row_above[at]);
       left = (load(&differences[at]) + predict(left, above, corner)) & 0xFF;
       std::memcpy(&out[at], &left, sizeof(left));
@@ -63,9 +63,9 @@ bool unfilter_row(RowFilter filter, const Row& differences, const Row& row_above
 
 bool unfilter_png(Bytes rows, Index height, int pixel_size, MutableBytes out) {
   const Index length = std::ssize(out) / height;
-  Row differences(length + kLanes);
-  Row above(length + kLanes);
-  Row levels(length + kLanes);
+  Row differences(length + kVectorLength);
+  Row above(length + kVectorLength);
+  Row levels(length + kVectorLength);
   for (Index y = 0; y < height; ++y) {
     const Bytes row = rows.subspan(y * (length + 1), length + 1);
     std::ranges::copy(row.subspan(1), differences.begin());

@@ -107,7 +107,7 @@ class BlockDecoder {
     return top(bits, count);
   }
 
-  // One code can end this block and many that follow.
+  // One code can end this block and many that follow, which the standard calls an EOB run.
   MMLOAD_INLINE void end_blocks(Code code) {
     ended_blocks_ = (Index{1} << code.zeros()) + static_cast<Index>(take(code.zeros()));
   }
@@ -201,7 +201,7 @@ class BlockDecoder {
   const std::uint8_t* bytes_;
   Index position_;
   Band band_;
-  Index ended_blocks_ = 0;  // How many blocks, from the next on, have no more tokens.
+  Index ended_blocks_ = 0;  // How many blocks have no more tokens, counting the current one.
   std::array<int, kMostComponents> last_dcs_{};
 };
 
@@ -282,8 +282,7 @@ MMLOAD_INLINE void decode_interval(const ScanPlan* plan, const ScanData* data, I
 
 void ProgressiveDecoder::start(const Header& header) {
   // Each block takes at least a bit. A tiny file must not get the memory for a huge picture.
-  require(header.mcus().area() * header.blocks_in_mcu() <= std::ssize(header.scan) * 8,
-          Status::kDamaged);
+  require(header.blocks() <= std::ssize(header.scan) * 8, Status::kDamaged);
   header_ = header;
 }
 

@@ -89,3 +89,9 @@ def test_a_call_stops_early_to_bound_its_memory(core):
     statuses, _, pictures, _ = core.decode_jpegs(*arguments)
     assert set(statuses) == {Status.DONE}
     assert sum(each.nbytes for each in pictures.values()) < 2**28
+
+
+def test_a_call_stops_early_for_progressive_files_even_if_they_are_reduced(core):
+    files = [jpegs.encoded(np.zeros((4000, 4000), np.uint8), progressive=True)] * 9
+    arguments = files, [0] * 9, Geometry(resize=8), style(), True, NO_LIMITS, core.Progress()
+    assert core.decode_jpegs(*arguments)[0] == [Status.DONE] * 5

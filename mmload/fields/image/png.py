@@ -9,6 +9,8 @@ from mmload.fields.decoders import DecoderChain
 from mmload.fields.tensors import NDArray
 from mmload.plugin.registry import Registry
 
+_WIDEST = 65535  # The core takes the memory of six rows, which matters if there are few.
+
 
 def decode_natively(chain: DecoderChain, registry: Registry) -> NDArray | None:
     """Return the pixels of a file that the built-in `fast-png` decoder has accepted.
@@ -18,6 +20,8 @@ def decode_natively(chain: DecoderChain, registry: Registry) -> NDArray | None:
     """
     decoder, info = chain.decoder, chain.request.info
     if native.absence or decoder.name != "fast-png" or not registry.is_built_in(decoder):
+        return None
+    if info.width > _WIDEST:
         return None
     pixels = np.empty((info.height, info.width, info.channels), np.uint8)
     size = pixels.size + info.height  # Each row starts with its filter's number.
