@@ -89,16 +89,16 @@ class _Demuxer:
 
         if index := mp4_boxes.index_of(file):
             file.prefetch(index.start, index.stop)
-        options = dict(_SAFE)
+        options, format = dict(_SAFE), None
         if trust_mp4 and file[4:8] == b"ftyp":
-            options |= _TRUSTING
+            options, format = options | _TRUSTING, "mov"  # Or FFmpeg would try every format.
             if ranges.is_long(file) and mp4_boxes.is_fragmented(file):
                 options["fflags"] = "+ignidx"
         # PyAV 19, which needs Python 3.12, forgives any tags by itself and has no such argument.
         tags: Any = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
         self.source: Any = _Source()
         with self.source.reading(file):
-            self.container = av.open(self.source, "r", container_options=options, **tags)
+            self.container = av.open(self.source, "r", format, container_options=options, **tags)
 
     def memory(self) -> int:
         streams = self.container.streams

@@ -121,20 +121,32 @@ def test_a_plain_field_gets_every_frame():
     assert batch["video"].shape == (1, 3, 48, 64, 3)
 
 
-@pytest.mark.parametrize("color_range", [1, 2])
-@pytest.mark.parametrize(("colorspace", "red", "blue"), [(1, 0.2126, 0.0722), (6, 0.299, 0.114)])
-def test_colours_follow_the_range_and_matrix(color_range, colorspace, red, blue):
+def tagged(color_range, colorspace):
+    """Return a video of one colour: Y is 120, U is 100 and V is 170."""
+
     def retag(stream):
         stream.codec_context.color_range = color_range
         stream.codec_context.colorspace = colorspace
 
     planes = np.full((72, 64), 120, np.uint8)
     planes[48:60], planes[60:] = 100, 170
-    data = video([av.VideoFrame.from_ndarray(planes, "yuv420p")], prepare=retag)
+    return video([av.VideoFrame.from_ndarray(planes, "yuv420p")], prepare=retag)
+
+
+@pytest.mark.parametrize("color_range", [1, 2])
+@pytest.mark.parametrize(("colorspace", "red", "blue"), [(1, 0.2126, 0.0722), (6, 0.299, 0.114)])
+def test_colours_follow_the_range_and_matrix(color_range, colorspace, red, blue):
+    data = tagged(color_range, colorspace)
     y, chroma = (120, 1) if color_range == 2 else (104 * 255 / 219, 255 / 224)
     r, b = y + 2 * (1 - red) * 42 * chroma, y - 2 * (1 - blue) * 28 * chroma
     g = (y - red * r - blue * b) / (1 - red - blue)
     assert clip(data)[0, :, 20, 20].tolist() == pytest.approx([r, g, b], abs=3)
+
+
+def test_colours_do_not_depend_on_the_video_that_a_thread_decoded_before():
+    videos = [tagged(1, 1), tagged(2, 1), tagged(2, 6), tagged(1, 6), tagged(1, 2)]
+    for data, found in zip(videos, clips(videos, {"threads": 0}), strict=True):
+        assert np.array_equal(found, clip(data))
 
 
 @pytest.mark.parametrize(

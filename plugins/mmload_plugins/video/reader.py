@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 
 import av
@@ -13,6 +14,20 @@ from mmload_plugins import ffmpeg
 from mmload_plugins.video.orientation import Pixels
 from mmload_plugins.video.prober import State
 from mmload_plugins.video.track import Frames, check_intact, decoded, packets_of, track_of
+
+# Small frames are decoded in groups, because the codec empties the processor's caches, and the code
+# that converts and resizes a frame is then slower.
+_FRAMES_IN_A_GROUP, _PIXELS_IN_A_GROUP = 16, 2**21
+
+
+class _PerThread(threading.local):
+    """Each thread's colour converter. A new converter would have to build its tables again."""
+
+    def __init__(self) -> None:
+        self.converter = VideoReformatter()
+
+
+_per_thread = _PerThread()
 
 
 def decode(file: mmload.MediaFile, request: mmload.Request) -> Iterable[Pixels]:
@@ -32,13 +47,13 @@ def _pictures(
     state, height, width = info.state, info.height, info.width
     if state.orientation.swaps:
         height, width = width, height
-    converter = VideoReformatter()  # A frame's own would build its tables anew each time.
+    group = max(1, min(_FRAMES_IN_A_GROUP, _PIXELS_IN_A_GROUP // (height * width)))
     with contextlib.closing(_frames(file, state, wanted)) as frames:
-        for count, frame in enumerate(frames, 1):
-            if count == len(wanted):
-                next(frames, None)  # A borrowed container is kept only if its generator finishes.
-            rgb = converter.reformat(frame, width, height, "rgb24", threads=1)
-            yield state.orientation.upright(rgb.to_ndarray())
+        for remaining in range(len(wanted), 0, -group):
+            # The last group runs the generator to its end, so that a borrowed decoder is kept.
+            for frame in list(itertools.islice(frames, group if remaining > group else None)):
+                rgb = _per_thread.converter.reformat(frame, width, height, "rgb24", threads=1)
+                yield state.orientation.upright(rgb.to_ndarray())
 
 
 def _frames(file: mmload.MediaFile, state: State, wanted: Sequence[int]) -> Frames:
