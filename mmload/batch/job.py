@@ -1,6 +1,7 @@
 """`Job` and `Result`: the plain data that goes into the builder and comes out. Both pickle."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -73,7 +74,7 @@ class Job:
         return bool(self.windowed) and Location in map(type, self.fetched.values())
 
     def locations(self) -> list[Location]:
-        return [each for column in self.columns.values() for each in locations_in(column.parts)]
+        return [*itertools.chain(*[locations_in(parts) for _, parts in self.columns.values()])]
 
 
 #: Gives the next candidate to take a failed row's place, as a job of one row, or else `None`.

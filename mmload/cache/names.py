@@ -1,5 +1,6 @@
 """The names under which bytes are cached. They do not depend on credentials."""
 
+import functools
 import hashlib
 
 from mmload.storage import urls
@@ -9,22 +10,26 @@ from mmload.storage.location import Location
 
 Name = tuple[str, str, str | None, int, int | None]  # Endpoint, URL, version, start and stop.
 
+_FILES_REMEMBERED = 1024  # The members of a shard share its URL.
+
 
 class Names:
     """A maker of cache names for one loader's locations. It is thread-safe."""
 
     def __init__(self, access: Access) -> None:
-        self._access = access
-        self._endpoints: dict[tuple[Access | None, str], str] = {}
+        server = functools.cache(lambda scheme, own: server_of(scheme, own or access))
+
+        @functools.lru_cache(_FILES_REMEMBERED)
+        def file_of(url: str, own: Access | None) -> tuple[str, str]:
+            plain = unsigned(url) if "?" in url or "@" in url else url
+            return server(urls.scheme_of(url), own), plain
+
+        self._file_of = file_of
 
     def of(self, location: Location) -> Name:
         url, start, stop, version, _, access = location
-        if url.startswith("/"):
-            return "", url, version, start, stop
-        scheme = urls.scheme_of(url)
-        if (endpoint := self._endpoints.get((access, scheme))) is None:
-            endpoint = self._endpoints[access, scheme] = server_of(scheme, access or self._access)
-        return endpoint, unsigned(url) if "?" in url or "@" in url else url, version, start, stop
+        endpoint, url = ("", url) if url.startswith("/") else self._file_of(url, access)
+        return endpoint, url, version, start, stop
 
 
 def hashed(value: object) -> bytes:

@@ -85,13 +85,12 @@ class FileRecords(Records):
         names = self._names[:count]
         if self._names != names * rows or len({*map(type, self._labels)}) > 1:
             return {}
-        return {name: self._files.only(slice(n, None, count)) for n, name in enumerate(names)}
+        return {name: self._files[n::count] for n, name in enumerate(names)}
 
     def _first(self, count: int) -> list[Record]:
         """Return a list that starts with the records of the first `count` rows."""
         if len(self._records) < count:
-            locations = self._files.only(slice(sum(self._counts[:count]))).each()
-            files, records = zip(self._names, locations, strict=False), []
+            files, records = zip(self._names, self._files, strict=True), []
             for key, place, root, label, own in zip(
                 self.keys[:count],
                 self.places,

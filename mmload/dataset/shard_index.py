@@ -146,7 +146,7 @@ def records_of(samples: Iterable[tuple[Entry, str, ShardIndex, int]]) -> FileRec
     A shuffled batch has few samples from any one shard, so this is one loop that calls no Python.
     """
     keys, places, roots, counts, parts = [], list[str | None](), [], [], []
-    urls, starts, stops, versions = files = Locations([], [], [], [])
+    urls, starts, stops, versions = [], [], [], []
     for (url, _, version, _), root, index, sample in samples:
         first, stop = index.first_members.item(sample), index.first_members.item(sample + 1)
         for member in range(first, stop):
@@ -161,6 +161,7 @@ def records_of(samples: Iterable[tuple[Entry, str, ShardIndex, int]]) -> FileRec
         places.append(url)
         roots.append(root)
         counts.append(stop - first)
+    files = Locations(urls, starts, stops, versions)
     return FileRecords(keys, places, roots, [None] * len(keys), counts, parts, files)
 
 

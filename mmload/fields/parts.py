@@ -2,11 +2,11 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from mmload.fields.selection import Part
-from mmload.storage.location import Location, Locations
+from mmload.storage.location import Location
 
 #: What a field has to load, by row. `None` stands for an optional part that is missing.
 PartsByRow = Mapping[int, list[Part] | None]
@@ -28,7 +28,7 @@ class FileParts(PartsByRow):
 
     rows: range
     model: Part
-    files: Locations
+    files: Sequence[Location]
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -42,8 +42,7 @@ class FileParts(PartsByRow):
     def __getitem__(self, row: int) -> list[Part]:
         if row not in self.rows:
             raise KeyError(row)
-        number = row - self.rows.start
-        return self._parts_at(self.files.only(slice(number, number + 1)))[0]
+        return self._parts_at([self.files[row - self.rows.start]])[0]
 
     def items(self) -> Any:
         return zip(self.rows, self.values(), strict=True)
@@ -51,18 +50,17 @@ class FileParts(PartsByRow):
     def values(self) -> Any:
         return self._parts_at(self.files)
 
-    def _parts_at(self, files: Locations) -> list[list[Part]]:
+    def _parts_at(self, files: Sequence[Location]) -> list[list[Part]]:
         name, _, extension, json_paths, _, keep_as, limits = self.model
         return [
-            [new_part((name, at, extension, json_paths, at.url, keep_as, limits))]
-            for at in files.each()
+            [new_part((name, at, extension, json_paths, at.url, keep_as, limits))] for at in files
         ]
 
 
 def within(parts: PartsByRow, rows: range) -> PartsByRow:
     """Return the parts of some rows of a whole batch."""
-    if isinstance(parts, FileParts):
-        return FileParts(rows, parts.model, parts.files.only(slice(rows.start, rows.stop)))
+    if type(parts) is FileParts:
+        return FileParts(rows, parts.model, [*parts.files[rows.start : rows.stop]])
     return {row: parts[row] for row in rows if row in parts} if parts else {}
 
 
@@ -70,21 +68,21 @@ def without(parts: PartsByRow, rows: Collection[int]) -> PartsByRow:
     """Return the parts of all rows but these."""
     if not rows:
         return parts
-    if not {*parts}.difference(rows):
+    if len(rows) >= len(parts) and {*rows}.issuperset(parts):
         return {}
     return {row: own for row, own in parts.items() if row not in rows}
 
 
 def locations_in(parts: PartsByRow) -> list[Location]:
-    if isinstance(parts, FileParts):
-        return parts.files.each()
+    if type(parts) is FileParts:
+        return [*parts.files]
     contents = [part.content for own in parts.values() for part in own or ()]
     return [content for content in contents if type(content) is Location]
 
 
 def models_of(parts: PartsByRow, rows: Iterable[int]) -> list[Part]:
     """Return the parts of some rows, or fewer that show all their options and kinds of content."""
-    if isinstance(parts, FileParts):
+    if type(parts) is FileParts:
         return [parts.model]
     return [part for row in rows for part in parts[row] or ()]
 
@@ -94,9 +92,9 @@ def plain_contents(parts: PartsByRow, accepts: Callable[[Part], bool] | None) ->
 
     `accepts` may turn parts down for their options. It is asked once for parts that are alike.
     """
-    if isinstance(parts, FileParts):
+    if type(parts) is FileParts:
         is_wanted = not parts.model.json_paths and (not accepts or accepts(parts.model))
-        return dict(zip(parts.rows, parts.files.each(), strict=True)) if is_wanted else {}
+        return dict(zip(parts.rows, parts.files, strict=True)) if is_wanted else {}
     single = {row: own[0] for row, own in parts.items() if own and len(own) == 1}
     return {
         row: part.content

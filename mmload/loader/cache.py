@@ -18,6 +18,7 @@ from mmload.cache.disk_fetcher import CachedStorage, DiskFetcher
 from mmload.cache.names import Names, hashed
 from mmload.dataset.dataset import Dataset
 from mmload.fields.context import input_name
+from mmload.fields.parts import new_part
 from mmload.fields.selection import Part
 from mmload.samplers.base import Sampler
 from mmload.samplers.shard_stream import ShardStreamSampler
@@ -116,7 +117,7 @@ class LoaderCache:
                 for part in own or ():
                     content, key = part.content, form and self._key(form, part, located, row)
                     if key and (decoded := memory.get(key)) is not None:
-                        found.append(Part(part.name, decoded, *part[2:]))
+                        found.append(new_part((part.name, decoded, *part[2:])))
                         hits += 1
                         continue
                     if isinstance(content, Location):
@@ -128,11 +129,14 @@ class LoaderCache:
                     is_held = content is not part.content  # As bytes, that is.
                     hits, not_held = hits + is_held, not_held + (not is_held)
                     slot = len(misses) if key and has_room else None
-                    found.append(Part(part.name, content, *part[2:5], slot, part.limits))
-                    misses.append((key, content))
+                    found.append(new_part((part.name, content, *part[2:5], slot, part.limits)))
+                    if key or not is_held:
+                        misses.append((key, content))
                 parts[row] = own and found
             job.columns[name] = Column(column.values, parts)
         self._memory_counts.add(hits, not_held)
+        if not misses:
+            job.cache_room = 0  # So the builder does not look for anything to keep.
         return misses
 
     def fill(self, misses: list[Miss], kept: Kept) -> None:
@@ -165,7 +169,7 @@ class LoaderCache:
 
     def _key(self, form: _Form, part: Part, columns: dict[str, Column], row: int) -> Hashable:
         """Return the key of a part's decoded value, or `None` if it cannot be held so."""
-        if part.json_paths or not isinstance(part.content, Location | bytes):
+        if part.json_paths or not isinstance(part.content, (Location, bytes)):
             return None
         if not form.needs:
             return form.name, part.extension, self._identity(part)

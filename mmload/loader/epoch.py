@@ -33,7 +33,7 @@ from mmload.pipeline.meters import Meters
 from mmload.pipeline.queue import Failure, bytes_in
 from mmload.pipeline.ranks import local_ranks
 from mmload.pipeline.run import Run
-from mmload.pipeline.stages import FlatMap, Map, Source, Stage
+from mmload.pipeline.stages import Await, FlatMap, Map, Source, Stage
 from mmload.samplers.base import Sampler, SamplerOptions
 from mmload.samplers.packs import Packs
 from mmload.storage.storage import Storage
@@ -218,7 +218,7 @@ class Stages:
                 concurrency=1 + self.sampler.has_windows,
                 buffer=located if self.options.batch_sampler is None else 8,
             ),
-            Map(
+            Await(
                 name="fetch", function=planner.fetch, buffer=0, is_measured=not self._workers_fetch
             ),
             Execute(executor=executor, function=make, buffer=1 if self.device.is_used else 2),

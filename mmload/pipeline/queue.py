@@ -221,11 +221,11 @@ def _wake(wakers: list[Waker]) -> None:
 
 def bytes_in(item: Any, depth: int = 3) -> int:
     """Estimate an item's size from the buffers in it. Long lists are judged by their first item."""
-    if isinstance(item, bytes | bytearray | str):
+    if isinstance(item, (bytes, bytearray, str)):
         return len(item)
     if isinstance(item, dict):
         item = list(item.values())
-    if isinstance(item, list | tuple) and depth:
+    if isinstance(item, (list, tuple)) and depth:
         if len(item) > 16:
             return len(item) * bytes_in(item[0], depth - 1)
         return sum(bytes_in(inner, depth - 1) for inner in item)

@@ -3,7 +3,7 @@
 import asyncio
 import dataclasses
 import threading
-from collections.abc import AsyncIterable, Callable, Iterable
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
 from typing import Any
 
 from mmload.pipeline.context import IN_MEMORY, StageContext, is_async, next_of
@@ -93,6 +93,20 @@ class Map(Stage):
             await context.semaphore.take()
             slot = await context.outbox.reserve()
             context.tasks.create_task(fill(slot, item))
+            del item, slot
+            await context.outbox.room()
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Await(Stage):
+    """A stage that awaits a function for one item at a time. Unlike `Map`, it starts no tasks."""
+
+    function: Callable[[Any], Awaitable[Any]]
+
+    async def run(self, context: StageContext) -> None:
+        async for item in context.inbox:
+            slot = await context.outbox.reserve()
+            context.outbox.fill(slot, await context.meter.await_call(self.function, item))
             del item, slot
             await context.outbox.room()
 

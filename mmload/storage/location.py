@@ -1,10 +1,11 @@
 """`Location`, which says where some bytes are stored, and the merging of neighbouring reads."""
 
+import dataclasses
 import enum
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from mmload.errors import SampleError
@@ -58,7 +59,12 @@ class Location(NamedTuple):
 new_location: Callable[[tuple[Any, ...]], Location] = functools.partial(tuple.__new__, Location)
 
 
-class Locations(NamedTuple):
+#: Sorts locations by file and offset. Reads in that order open each file once, and seek forwards.
+file_order = operator.itemgetter(0, 1)
+
+
+@dataclasses.dataclass(slots=True)
+class Locations(Sequence[Location]):
     """Many locations as columns, so that the garbage collector has no object for each to visit."""
 
     urls: list[str]
@@ -66,11 +72,17 @@ class Locations(NamedTuple):
     stops: list[Any]  # All of them are `None` for whole files.
     versions: list[str | None]
 
-    def only(self, span: slice) -> "Locations":
-        return Locations(self.urls[span], self.starts[span], self.stops[span], self.versions[span])
+    def __len__(self) -> int:
+        return len(self.urls)
 
-    def each(self) -> list[Location]:
-        return [*map(new_location, zip(*self, itertools.repeat(False), itertools.repeat(None)))]
+    def __getitem__(self, index: Any) -> Any:
+        own = self.urls[index], self.starts[index], self.stops[index], self.versions[index]
+        return Locations(*own) if isinstance(index, slice) else Location(*own)
+
+    def __iter__(self) -> Iterator[Location]:
+        defaults = itertools.repeat(False), itertools.repeat(None)
+        rows = zip(self.urls, self.starts, self.stops, self.versions, *defaults, strict=False)
+        return map(new_location, rows)
 
     def longest_range(self) -> int:
         """Return the size of the longest range, or 0 for whole files, whose sizes are unknown."""
@@ -87,7 +99,7 @@ def merge(
 ) -> list[tuple[Location, list[Location]]]:
     """Merge nearby locations into larger reads. Return each read with the locations it covers."""
     reads: list[tuple[Location, list[Location]]] = []
-    for location in sorted(set(locations), key=operator.itemgetter(0, 1)):
+    for location in sorted(set(locations), key=file_order):
         if reads and (joined := _joined(reads[-1][0], location, gap)):
             reads[-1] = joined, reads[-1][1]
             reads[-1][1].append(location)

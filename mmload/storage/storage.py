@@ -15,7 +15,7 @@ from mmload.storage import urls
 from mmload.storage.access import Access
 from mmload.storage.archives import Archive, cannot_nest
 from mmload.storage.failures import failed, refused, unreadable
-from mmload.storage.location import Fetched, Location, Reads, merge, shared_out
+from mmload.storage.location import Fetched, Location, Reads, file_order, merge, shared_out
 from mmload.storage.remote import Remote
 from mmload.storage.zip_member import ZipMember, unpacked, with_spans
 
@@ -206,6 +206,8 @@ class Storage:
 
     def _fetch_files(self, locations: Sequence[Location]) -> Fetched:
         fetched = self._fetch_small_files(locations)
+        if len(fetched) == len(locations):
+            return fetched
         if fetched:
             locations = [location for location in locations if location not in fetched]
         adapters: dict[object, Adapter] = {}  # Looking one up takes as long as a small file does.
@@ -222,7 +224,7 @@ class Storage:
         """
         if native.absence or not self.registry.is_built_in(self.registry.adapter_for("file")):
             return {}
-        paths = [at for at in locations if at.url.startswith("/")]
+        paths = sorted([at for at in locations if at.url.startswith("/")], key=file_order)
         accesses = {id(at.access): at.access or self.access for at in paths}.values()
         most = min([_SMALL_FILE, *[access.limits.file_size for access in accesses]])
         files = zip(paths, native.core.read_files(paths, most), strict=True)

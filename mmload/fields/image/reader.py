@@ -25,7 +25,7 @@ from mmload.fields.tensors import NDArray
 from mmload.pipeline.meters import set_current_keys
 from mmload.plugin.extensions import extension_of
 from mmload.plugin.registry import Registry
-from mmload.storage.location import Location
+from mmload.storage.location import Location, file_order
 from mmload.storage.zip_member import ZipMember, intact_extents
 
 if TYPE_CHECKING:
@@ -94,6 +94,7 @@ class JpegReader(Reader):
         }
         others = without(parts, jpegs)
         self._check_members(jpegs)
+        jpegs = _in_file_order(jpegs)
         while jpegs:  # A call stops early to bound its memory, so large photos take several.
             chunk.check_open()
             rest: dict[int, list[Part]] = {}
@@ -235,6 +236,14 @@ class JpegReader(Reader):
             int(min(sys.maxsize, self._field._decoding.max_pixels or sys.maxsize)),
             min(sys.maxsize, *[limits.decoded_size for limits in own]),
         )
+
+
+def _in_file_order(jpegs: _Jpegs) -> _Jpegs:
+    """Sort the members of shards, so that the core opens each shard once."""
+    files = jpegs.values()
+    if {*map(type, files)} != {Location} or next(iter(files)).stop is None:
+        return jpegs
+    return {row: jpegs[row] for _, row in sorted(zip(map(file_order, files), jpegs, strict=True))}
 
 
 class _CurrentKey(NamedTuple):
