@@ -75,7 +75,7 @@ def main() -> int:
     """Build the workload, run the trials and return the exit status."""
     parser = harness.argument_parser("gil_held", __doc__)
     parser.add_argument("photos", type=Path, help="any folder of photos")
-    parser.set_defaults(seconds=10.0)  # Long enough to include a full garbage collection.
+    parser.set_defaults(seconds=10.0)  # Long enough to show full garbage collections that recur.
     arguments = harness.parse(parser)
     samples = 256 if arguments.tiny else 4096
     with TemporaryDirectory(prefix="mmload-gil-held-") as root:

@@ -1,12 +1,13 @@
 """One contestant's warm epochs, and the CPU time that they take outside the native core.
 
 The core releases the GIL, and all other CPU time counts as held, even that of system calls. The
-microsecond or less for each sample in which the core converts its arguments is not counted.
+core holds the GIL while it converts its arguments. That 0.2 µs for a file is not counted.
 
 A profiler that samples the GIL's holder would measure wall time. With every core busy, most of that
 is the holder's wait for a core, which says nothing about what one process could load on more cores.
 """
 
+import gc
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -36,6 +37,7 @@ class HeldTrial(Trial):
         with closing(load(self.workload, **self.contestant.options)) as epochs:
             for _ in next(epochs):
                 pass
+            gc.collect()  # The imports leave one full collection due, whatever the loader does.
             in_core.clear()
             started = time.process_time()
             samples, seconds, _ = self._time(epochs)

@@ -195,7 +195,9 @@ class BatchBuilder:
             seeds=job.seeds,
             valid=job.valid,
             parts=parts,
-            unread=[at for at in dict.fromkeys(wanted) if at not in fetched],
+            unread=[
+                *dict.fromkeys([at for at in wanted if at not in fetched] if fetched else wanted)
+            ],
             windowed=job.windowed,
             fetched=fetched,
             storage=self._storage,

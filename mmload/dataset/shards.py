@@ -75,6 +75,8 @@ class ShardTable(Table):
         return self._records(numbers.tolist())
 
     def prepare(self, numbers: Indices, storage: Storage) -> None:
+        if not any(self._listings):
+            return
         positions = {bisect.bisect_right(self._first_samples, n) - 1 for n in numbers.tolist()}
         if listed := [each for each in positions if isinstance(self._indexes[each], Listing)]:
             self._load(listed, self._storage.on(storage.scheduler))

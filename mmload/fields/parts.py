@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from typing import Any
 
 from mmload.fields.selection import Part
-from mmload.storage.location import Location
+from mmload.storage.location import Location, Locations
 
 #: What a field has to load, by row. `None` stands for an optional part that is missing.
 PartsByRow = Mapping[int, list[Part] | None]
@@ -78,6 +78,12 @@ def locations_in(parts: PartsByRow) -> list[Location]:
         return [*parts.files]
     contents = [part.content for own in parts.values() for part in own or ()]
     return [content for content in contents if type(content) is Location]
+
+
+def has_only_paths(parts: PartsByRow) -> bool:
+    """Tell whether all the parts are known, without a look at each, to be files on this machine."""
+    files = parts.files if type(parts) is FileParts else None
+    return files.are_paths() if type(files) is Locations else not parts
 
 
 def models_of(parts: PartsByRow, rows: Iterable[int]) -> list[Part]:

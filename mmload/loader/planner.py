@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from mmload.batch.job import Column, Job, StandIns
 from mmload.batch.locator import Locator
 from mmload.errors import Error
-from mmload.fields.parts import models_of
+from mmload.fields.parts import has_only_paths, models_of
 from mmload.loader.cache import LoaderCache, Miss
 from mmload.loader.fetcher import Fetcher
 from mmload.order.plan import Step
@@ -199,7 +199,7 @@ class Planner:
         An archive's member that is known to be long is read by ranges later. The job gets its
         extent instead of its bytes.
         """
-        remote = self._storage.remote_among(job.locations())
+        remote = self._storage.remote_among(self._to_check(job))
         if not (remote and job.windowed):
             return remote
         windowed = {at: job.windowed[at] for at in remote if at in job.windowed}
@@ -220,9 +220,16 @@ class Planner:
         job.is_last = step.after.step == 0 and not step.after.is_within_step
         job.packing = step.packing
         job.image_size = image_size or self._sampler.image_size(step)
-        if members := self._storage.members_among(job.locations(), job.windowed):
+        if members := self._storage.members_among(self._to_check(job), job.windowed):
             _place_members(job, members)
         return job
+
+    def _to_check(self, job: Job) -> list[Location]:
+        """Return the job's locations, unless none of them can be remote or lie in a zip."""
+        are_plain = self._storage.is_local("/") and not self._storage.access.archives
+        if are_plain and all(has_only_paths(parts) for _, parts in job.columns.values()):
+            return []
+        return job.locations()
 
 
 class LocatingPlanner(Planner):

@@ -59,10 +59,6 @@ class Location(NamedTuple):
 new_location: Callable[[tuple[Any, ...]], Location] = functools.partial(tuple.__new__, Location)
 
 
-#: Sorts locations by file and offset. Reads in that order open each file once, and seek forwards.
-file_order = operator.itemgetter(0, 1)
-
-
 @dataclasses.dataclass(slots=True)
 class Locations(Sequence[Location]):
     """Many locations as columns, so that the garbage collector has no object for each to visit."""
@@ -84,6 +80,10 @@ class Locations(Sequence[Location]):
         rows = zip(self.urls, self.starts, self.stops, self.versions, *defaults, strict=False)
         return map(new_location, rows)
 
+    def are_paths(self) -> bool:
+        """Tell whether all the URLs are paths on this machine."""
+        return min(self.urls)[0] == max(self.urls)[0] == "/"
+
     def longest_range(self) -> int:
         """Return the size of the longest range, or 0 for whole files, whose sizes are unknown."""
         return 0 if None in self.stops else max(map(operator.sub, self.stops, self.starts))
@@ -99,7 +99,7 @@ def merge(
 ) -> list[tuple[Location, list[Location]]]:
     """Merge nearby locations into larger reads. Return each read with the locations it covers."""
     reads: list[tuple[Location, list[Location]]] = []
-    for location in sorted(set(locations), key=file_order):
+    for location in sorted(set(locations), key=operator.itemgetter(0, 1)):
         if reads and (joined := _joined(reads[-1][0], location, gap)):
             reads[-1] = joined, reads[-1][1]
             reads[-1][1].append(location)

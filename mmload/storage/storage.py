@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import operator
 import weakref
 from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from typing import Any
@@ -15,7 +16,7 @@ from mmload.storage import urls
 from mmload.storage.access import Access
 from mmload.storage.archives import Archive, cannot_nest
 from mmload.storage.failures import failed, refused, unreadable
-from mmload.storage.location import Fetched, Location, Reads, file_order, merge, shared_out
+from mmload.storage.location import Fetched, Location, Reads, merge, shared_out
 from mmload.storage.remote import Remote
 from mmload.storage.zip_member import ZipMember, unpacked, with_spans
 
@@ -224,7 +225,8 @@ class Storage:
         """
         if native.absence or not self.registry.is_built_in(self.registry.adapter_for("file")):
             return {}
-        paths = sorted([at for at in locations if at.url.startswith("/")], key=file_order)
+        paths = [at for at in locations if at.url.startswith("/")]
+        paths.sort(key=operator.itemgetter(0))  # So that the core opens each shard once.
         accesses = {id(at.access): at.access or self.access for at in paths}.values()
         most = min([_SMALL_FILE, *[access.limits.file_size for access in accesses]])
         files = zip(paths, native.core.read_files(paths, most), strict=True)

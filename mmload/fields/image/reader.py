@@ -25,7 +25,7 @@ from mmload.fields.tensors import NDArray
 from mmload.pipeline.meters import set_current_keys
 from mmload.plugin.extensions import extension_of
 from mmload.plugin.registry import Registry
-from mmload.storage.location import Location, file_order
+from mmload.storage.location import Location
 from mmload.storage.zip_member import ZipMember, intact_extents
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ class JpegReader(Reader):
         }
         others = without(parts, jpegs)
         self._check_members(jpegs)
-        jpegs = _in_file_order(jpegs)
+        jpegs = _by_shard(jpegs)
         while jpegs:  # A call stops early to bound its memory, so large photos take several.
             chunk.check_open()
             rest: dict[int, list[Part]] = {}
@@ -238,12 +238,12 @@ class JpegReader(Reader):
         )
 
 
-def _in_file_order(jpegs: _Jpegs) -> _Jpegs:
-    """Sort the members of shards, so that the core opens each shard once."""
-    files = jpegs.values()
-    if {*map(type, files)} != {Location} or next(iter(files)).stop is None:
+def _by_shard(jpegs: _Jpegs) -> _Jpegs:
+    """Put the members of each shard together, so that the core opens the shard once."""
+    shards = {row: at.url for row, at in jpegs.items() if type(at) is Location and at.stop}
+    if len(shards) < len(jpegs):
         return jpegs
-    return {row: jpegs[row] for _, row in sorted(zip(map(file_order, files), jpegs, strict=True))}
+    return {row: jpegs[row] for row in sorted(shards, key=shards.__getitem__)}
 
 
 class _CurrentKey(NamedTuple):
