@@ -113,8 +113,8 @@ class Renderer:
     def _planned(self, pending: PendingClip) -> _PlannedFrames:
         """Yield each frame, the remaining plan for each of its crops, and its places in the clip.
 
-        Each frame is resized before the decoder is asked for the next, so only the memory cache
-        ever holds a whole clip of large frames.
+        Each frame is resized before the next is decoded, so only the memory cache ever holds
+        several frames at full size.
         """
         reader, shape, keeps = pending.reader, None, pending.keep_as is not None
         kept: list[tuple[NDArray, list[int]]] = []

@@ -15,10 +15,6 @@ from mmload_plugins.video.orientation import Pixels
 from mmload_plugins.video.prober import State
 from mmload_plugins.video.track import Frames, check_intact, decoded, packets_of, track_of
 
-# Small frames are decoded in groups, because the codec empties the processor's caches, and the code
-# that converts and resizes a frame is then slower.
-_FRAMES_IN_A_GROUP, _PIXELS_IN_A_GROUP = 16, 2**21
-
 
 class _PerThread(threading.local):
     """Each thread's colour converter. A new converter would have to build its tables again."""
@@ -47,13 +43,12 @@ def _pictures(
     state, height, width = info.state, info.height, info.width
     if state.orientation.swaps:
         height, width = width, height
-    group = max(1, min(_FRAMES_IN_A_GROUP, _PIXELS_IN_A_GROUP // (height * width)))
     with contextlib.closing(_frames(file, state, wanted)) as frames:
-        for remaining in range(len(wanted), 0, -group):
-            # The last group runs the generator to its end, so that a borrowed decoder is kept.
-            for frame in list(itertools.islice(frames, group if remaining > group else None)):
-                rgb = _per_thread.converter.reformat(frame, width, height, "rgb24", threads=1)
-                yield state.orientation.upright(rgb.to_ndarray())
+        for count, frame in enumerate(frames, 1):
+            if count == len(wanted):
+                next(frames, None)  # A borrowed container is kept only if its generator finishes.
+            rgb = _per_thread.converter.reformat(frame, width, height, "rgb24", threads=1)
+            yield state.orientation.upright(rgb.to_ndarray())
 
 
 def _frames(file: mmload.MediaFile, state: State, wanted: Sequence[int]) -> Frames:
