@@ -17,10 +17,11 @@ from mmload.dataset.arrays import Integers, Strings, narrowed
 from mmload.dataset.digests import digest
 from mmload.dataset.identity import plain_path
 from mmload.dataset.records import FileRecords
+from mmload.dataset.table import Record
 from mmload.plugin.adapter import Entry
 from mmload.plugin.container import Member
 from mmload.storage import urls
-from mmload.storage.location import Locations
+from mmload.storage.location import Location, Locations
 
 FORMAT_VERSION = 1
 
@@ -73,6 +74,14 @@ class ShardIndex:
 
     def __len__(self) -> int:
         return len(self.keys)
+
+    def record(self, shard: Entry, root: str, sample: int) -> Record:
+        """Look up one sample. `records_of` is faster for many."""
+        parts = {}
+        for member in range(self.first_members.item(sample), self.first_members.item(sample + 1)):
+            start, name = self.offsets.item(member), self.part_names[self.part_numbers.item(member)]
+            parts[name] = Location(shard.url, start, start + self.sizes.item(member), shard.version)
+        return Record(self.keys[sample], parts, shard.url, root)
 
     def fingerprint(self, url: str) -> str:
         """Return a digest of the shard's file name and keys, which a copy elsewhere shares."""

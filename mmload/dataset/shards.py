@@ -69,10 +69,22 @@ class ShardTable(Table):
         return self._first_samples[-1]
 
     def record(self, number: int) -> Record:
-        return self._records([number])[0]
+        position = bisect.bisect_right(self._first_samples, number) - 1
+        root = ShardRoot.of(self._roots[position], self._label_of)
+        own = number - self._first_samples[position]
+        return self._index(position).record(self._shards[position], root, own)
 
     def take(self, numbers: Indices) -> Sequence[Record]:
-        return self._records(numbers.tolist())
+        samples, roots = [], dict[str, ShardRoot]()
+        for number in numbers.tolist():
+            position = bisect.bisect_right(self._first_samples, number) - 1
+            if not isinstance(index := self._indexes[position], ShardIndex):
+                index = self._index(position)
+            if (folder := self._roots[position]) not in roots:
+                roots[folder] = ShardRoot.of(folder, self._label_of)
+            own = number - self._first_samples[position]
+            samples.append((self._shards[position], roots[folder], index, own))
+        return records_of(samples)
 
     def prepare(self, numbers: Indices, storage: Storage) -> None:
         if not any(self._listings):
@@ -107,18 +119,6 @@ class ShardTable(Table):
         indexes = [index for index in self._indexes if isinstance(index, ShardIndex)]
         names = {name for index in indexes for name in index.part_names}
         return names if len(indexes) == len(self._indexes) else None
-
-    def _records(self, numbers: list[int]) -> Sequence[Record]:
-        samples, roots = [], dict[str, ShardRoot]()
-        for number in numbers:
-            position = bisect.bisect_right(self._first_samples, number) - 1
-            if not isinstance(index := self._indexes[position], ShardIndex):
-                index = self._index(position)
-            if (folder := self._roots[position]) not in roots:
-                roots[folder] = ShardRoot.of(folder, self._label_of)
-            own = number - self._first_samples[position]
-            samples.append((self._shards[position], roots[folder], index, own))
-        return records_of(samples)
 
     def _label_of(self, key: str) -> FolderLabel | None:
         return self._class_folders().label_of(key) if "/" in key else None

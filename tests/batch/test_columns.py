@@ -63,3 +63,20 @@ def test_a_batch_has_the_samples_that_indexing_gives(tmp_path):
         expected = [(sample.key, sample["txt"]) for sample in dataset]
         texts = [text if isinstance(text, str) else text.decode() for _, text in expected]
         assert (batch["key"], batch["txt"]) == ([key for key, _ in expected], texts)
+
+
+@pytest.mark.parametrize("write", [write_files, write_tar])
+@pytest.mark.parametrize("batch_size", [1, 2, 4])
+def test_each_sample_gets_its_own_file_whatever_the_others_have(tmp_path, write, batch_size):
+    files = {"a.cls": "1", "a.txt": "a", "b.cls": "2", "b.md": "b", "c.txt": "c", "d.cls": "4"}
+    fields = {"label": mmload.Label(optional=True), "text": mmload.Text("txt;md", optional=True)}
+    dataset = mmload.Dataset(write(tmp_path / "a.tar", files))
+    batches = list(mmload.Loader(dataset, fields, batch_size=batch_size))
+    assert [label for batch in batches for label in batch["label"].tolist()] == [1, 2, 0, 4]
+    assert [text for batch in batches for text in batch["text"]] == ["a", "b", "c", None]
+
+
+def test_one_oversized_member_fails_its_own_row_alone(tmp_path):
+    shard = write_tar(tmp_path / "a.tar", {"a.txt": "a", "b.txt": "b" * 200, "c.txt": "c"})
+    dataset = mmload.Dataset(shard, limits=mmload.Limits(file_size=100))
+    assert load_all(dataset, {"txt": mmload.Text()}, on_error="skip")["txt"] == ["a", "c"]
