@@ -1,5 +1,6 @@
 """Input past a limit is refused before the memory is taken."""
 
+import importlib
 import multiprocessing
 import pathlib
 import resource
@@ -10,6 +11,7 @@ from tests.limits.bombs import BOMBS
 
 SPARE_MEMORY = 2**27
 SECONDS = 30
+LARGE_MODULES = ("mmload.loader.loader", "torch", "aiohttp", "av", "soundfile", "PIL.Image")
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 
@@ -28,8 +30,11 @@ def outcome(name, folder):
     return "no error", ""
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def capped():
+    """A process for one bomb. Neither imports nor earlier bombs may use up its spare memory."""
+    for name in LARGE_MODULES:
+        importlib.import_module(name)
     with multiprocessing.get_context("fork").Pool(1, cap) as pool:
         yield pool
 
