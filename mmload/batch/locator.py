@@ -95,7 +95,7 @@ class Locator:
         if not first or len(first) > 1 or not (own := files.get((part := first[0]).name)):
             return None
         fits = own.longest_range() <= part.limits.file_size
-        return FileParts(range(len(records)), part, own) if fits else None
+        return FileParts(range(len(records)), part, own.urls, own) if fits else None
 
     def _select(
         self, name: str, records: list[Record], rows: list[int], errors: dict[int, SampleError]

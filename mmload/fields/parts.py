@@ -3,10 +3,12 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from mmload.fields.selection import Part
-from mmload.storage.location import Location, Locations
+from mmload.storage.location import Location
+
+_T = TypeVar("_T")
 
 #: What a field has to load, by row. `None` stands for an optional part that is missing.
 PartsByRow = Mapping[int, list[Part] | None]
@@ -23,12 +25,14 @@ class FileParts(PartsByRow):
     functions of this module ask for none.
 
     Attributes:
-        model: A part that every row's part equals, except in its content and URL.
+        model: The first row's part. The others have another URL, and another content of its type.
+        contents: Each row's `Location`, or else what the memory cache holds for it.
     """
 
     rows: range
     model: Part
-    files: Sequence[Location]
+    urls: list[str]
+    contents: Sequence[Any]
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -42,25 +46,28 @@ class FileParts(PartsByRow):
     def __getitem__(self, row: int) -> list[Part]:
         if row not in self.rows:
             raise KeyError(row)
-        return self._parts_at([self.files[row - self.rows.start]])[0]
+        number = row - self.rows.start
+        return self._parts_of([self.urls[number]], [self.contents[number]])[0]
 
     def items(self) -> Any:
         return zip(self.rows, self.values(), strict=True)
 
     def values(self) -> Any:
-        return self._parts_at(self.files)
+        return self._parts_of(self.urls, self.contents)
 
-    def _parts_at(self, files: Sequence[Location]) -> list[list[Part]]:
+    def _parts_of(self, urls: list[str], contents: Sequence[Any]) -> list[list[Part]]:
         name, _, extension, json_paths, _, keep_as, limits = self.model
         return [
-            [new_part((name, at, extension, json_paths, at.url, keep_as, limits))] for at in files
+            [new_part((name, content, extension, json_paths, url, keep_as, limits))]
+            for url, content in zip(urls, contents, strict=True)
         ]
 
 
 def within(parts: PartsByRow, rows: range) -> PartsByRow:
     """Return the parts of some rows of a whole batch."""
     if type(parts) is FileParts:
-        return FileParts(rows, parts.model, [*parts.files[rows.start : rows.stop]])
+        span = slice(rows.start, rows.stop)
+        return FileParts(rows, parts.model, parts.urls[span], [*parts.contents[span]])
     return {row: parts[row] for row in rows if row in parts} if parts else {}
 
 
@@ -73,21 +80,27 @@ def without(parts: PartsByRow, rows: Collection[int]) -> PartsByRow:
     return {row: own for row, own in parts.items() if row not in rows}
 
 
-def locations_in(parts: PartsByRow) -> list[Location]:
+def contents_in(parts: PartsByRow, kind: type[_T]) -> list[_T]:
+    """Return the parts' contents that are of one kind, such as `Location`."""
     if type(parts) is FileParts:
-        return [*parts.files]
+        return [*parts.contents] if type(parts.model.content) is kind else []
     contents = [part.content for own in parts.values() for part in own or ()]
-    return [content for content in contents if type(content) is Location]
+    return [content for content in contents if type(content) is kind]
+
+
+def locations_in(parts: PartsByRow) -> list[Location]:
+    return contents_in(parts, Location)
 
 
 def has_only_paths(parts: PartsByRow) -> bool:
     """Tell whether all the parts are known, without a look at each, to be files on this machine."""
-    files = parts.files if type(parts) is FileParts else None
-    return files.are_paths() if type(files) is Locations else not parts
+    if type(parts) is FileParts:
+        return min(parts.urls)[0] == max(parts.urls)[0] == "/"
+    return not parts
 
 
 def models_of(parts: PartsByRow, rows: Iterable[int]) -> list[Part]:
-    """Return the parts of some rows, or fewer that show all their options and kinds of content."""
+    """Return the parts of some rows, or fewer that show all their options."""
     if type(parts) is FileParts:
         return [parts.model]
     return [part for row in rows for part in parts[row] or ()]
@@ -100,7 +113,7 @@ def plain_contents(parts: PartsByRow, accepts: Callable[[Part], bool] | None) ->
     """
     if type(parts) is FileParts:
         is_wanted = not parts.model.json_paths and (not accepts or accepts(parts.model))
-        return dict(zip(parts.rows, parts.files, strict=True)) if is_wanted else {}
+        return dict(zip(parts.rows, parts.contents, strict=True)) if is_wanted else {}
     single = {row: own[0] for row, own in parts.items() if own and len(own) == 1}
     return {
         row: part.content

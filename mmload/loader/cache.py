@@ -8,7 +8,8 @@ location. For a miss, the part carries a number, under which the builder returns
 import contextlib
 import hashlib
 import math
-from collections.abc import Callable, Hashable, Sequence, Sized
+from collections.abc import Callable, Hashable, Iterable, Sequence, Sized
+from itertools import repeat, takewhile
 from typing import NamedTuple
 
 from mmload.batch.job import Column, Job, Kept
@@ -18,7 +19,7 @@ from mmload.cache.disk_fetcher import CachedStorage, DiskFetcher
 from mmload.cache.names import Names, hashed
 from mmload.dataset.dataset import Dataset
 from mmload.fields.context import input_name
-from mmload.fields.parts import new_part
+from mmload.fields.parts import FileParts, PartsByRow, new_part
 from mmload.fields.selection import Part
 from mmload.samplers.base import Sampler
 from mmload.samplers.shard_stream import ShardStreamSampler
@@ -112,6 +113,9 @@ class LoaderCache:
         hits, misses, not_held = 0, list[Miss](), 0
         for name, column in located.items():
             form, parts = self._forms[job.image_size][name], {}
+            if all_held := self._all_held(form, column.parts):
+                job.columns[name], hits = Column(column.values, all_held), hits + len(all_held)
+                continue
             for row, own in column.parts.items():
                 found = []
                 for part in own or ():
@@ -163,6 +167,19 @@ class LoaderCache:
             if isinstance(data, bytes):
                 memory.put(names[at], data, len(data), self._horizon)
         return held | fetched
+
+    def _all_held(self, form: _Form | None, parts: PartsByRow) -> FileParts | None:
+        """Return a column of files as what memory holds of them, if memory holds them all."""
+        assert self.memory
+        if type(parts) is not FileParts or parts.model.json_paths or (form and form.needs):
+            return None
+        keys: Iterable[Hashable] = map(self._names.of, parts.contents)
+        if form:
+            keys = zip(repeat(form.name), repeat(parts.model.extension), keys)
+        held = [*takewhile(bool, map(self.memory.get, keys))]
+        if len(held) < len(parts):
+            return None
+        return FileParts(parts.rows, parts.model._replace(content=held[0]), parts.urls, held)
 
     def _needs_remote_bytes(self, job: Job) -> bool:
         return bool(self._storage.remote_among(job.locations()))

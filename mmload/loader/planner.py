@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from mmload.batch.job import Column, Job, StandIns
 from mmload.batch.locator import Locator
 from mmload.errors import Error
-from mmload.fields.parts import has_only_paths, models_of
+from mmload.fields.parts import contents_in, has_only_paths
 from mmload.loader.cache import LoaderCache, Miss
 from mmload.loader.fetcher import Fetcher
 from mmload.order.plan import Step
@@ -270,5 +270,4 @@ def _moved(planned: PlannedStep, fetched: Fetched) -> PlannedStep:
 
 
 def _bytes_in(job: Job) -> int:
-    parts = [p for _, own in job.columns.values() for p in models_of(own, own)]
-    return sum([len(part.content) for part in parts if type(part.content) is bytes])
+    return sum([sum(map(len, contents_in(parts, bytes))) for _, parts in job.columns.values()])

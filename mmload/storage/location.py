@@ -80,10 +80,6 @@ class Locations(Sequence[Location]):
         rows = zip(self.urls, self.starts, self.stops, self.versions, *defaults, strict=False)
         return map(new_location, rows)
 
-    def are_paths(self) -> bool:
-        """Tell whether all the URLs are paths on this machine."""
-        return min(self.urls)[0] == max(self.urls)[0] == "/"
-
     def longest_range(self) -> int:
         """Return the size of the longest range, or 0 for whole files, whose sizes are unknown."""
         return 0 if None in self.stops else max(map(operator.sub, self.stops, self.starts))
@@ -115,7 +111,7 @@ def _joined(read: Location, following: Location, gap: int) -> Location | None:
         return None
     if following.start > read.stop + gap or following.stop > read.start + _LARGEST_READ:
         return None
-    return Location(read.url, read.start, max(read.stop, following.stop), *read[3:])
+    return new_location((read.url, read.start, max(read.stop, following.stop), *read[3:]))
 
 
 def shared_out(result: bytes | SampleError, read: Location, covered: list[Location]) -> Fetched:

@@ -60,9 +60,11 @@ class Storage:
         return adapter is not None and adapter.blocking
 
     def remote_among(self, locations: Sequence[Location]) -> list[Location]:
-        are_paths_local = self.is_local("/")
-        others = [at for at in locations if not (are_paths_local and at.url.startswith("/"))]
-        return [at for at in others if not self.is_local(at.url)]
+        files = {at.url for at in locations}
+        if self.is_local("/"):
+            files = {url for url in files if not url.startswith("/")}
+        remote = {url for url in files if not self.is_local(url)}
+        return [at for at in locations if at.url in remote]
 
     async def open_archives(self, urls: Sequence[str]) -> None:
         """Make a folder of each zip that these sources or roots name, for this `Access`."""
