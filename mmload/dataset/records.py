@@ -91,14 +91,8 @@ class FileRecords(Records):
         """Return a list that starts with the records of the first `count` rows."""
         if len(self._records) < count:
             files, records = zip(self._names, self._files, strict=True), []
-            for key, place, root, label, own in zip(
-                self.keys[:count],
-                self.places,
-                self._roots,
-                self._labels,
-                self._counts,
-                strict=False,
-            ):
+            columns = self.keys[:count], self.places, self._roots, self._labels, self._counts
+            for key, place, root, label, own in zip(*columns, strict=False):
                 parts: dict[str, Any] = dict(itertools.islice(files, own))
                 if label is not None:
                     parts.setdefault("label", label)

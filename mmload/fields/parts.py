@@ -21,8 +21,8 @@ new_part: Callable[[tuple[Any, ...]], Part] = functools.partial(tuple.__new__, P
 class FileParts(PartsByRow):
     """The parts of rows that each have one stored file, and differ in nothing else.
 
-    This is the usual case for folders and shards. A `Part` is made only if it is asked for, and the
-    functions of this module ask for none.
+    This is the usual case for folders and shards. A `Part` is made only if it is asked for. Use the
+    functions of this module, which mostly need none, instead of a loop over the rows.
 
     Attributes:
         model: The first row's part. The others have another URL, and another content of its type.
