@@ -29,6 +29,16 @@ MMLOAD_INLINE void normalise(Bytes levels, const float* gains, const float* shif
   }
 }
 
+// A crop's rows lie too far apart for the processor to see that the next ones are coming.
+constexpr Index kRowsAhead = 4;
+
+MMLOAD_INLINE void prefetch(Bytes row) {
+  constexpr std::size_t kCacheLine = 64;
+  for (std::size_t byte = 0; byte < row.size(); byte += kCacheLine) {
+    __builtin_prefetch(&row[byte]);
+  }
+}
+
 // Copies the pixels of a row that do not lie side by side, as in a turned picture.
 void gather(const std::uint8_t* pixel, const PixelView view, auto size, MutableBytes out) {
   for (Index x = 0; x < std::ssize(out) / size; ++x) {
@@ -56,6 +66,9 @@ ReadRow PixelView::reader(Box region, int pixel_size) const {
     const std::uint8_t* first =
         view.origin + (((region.top + y) * view.row_step) + (region.left * view.pixel_step));
     if (view.pixel_step == pixel_size && (view.byte_step == 1 || pixel_size == 1)) {
+      if (y + kRowsAhead < region.height) {
+        prefetch({first + (kRowsAhead * view.row_step), out.size()});
+      }
       std::memcpy(out.data(), first, out.size());
     } else if (pixel_size == 3 && view.pixel_step == 4 && view.byte_step == 1) {
       drop_fourth_bytes(first, out);
