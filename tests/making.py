@@ -1,4 +1,4 @@
-"""Makes the media and data sets that tests load."""
+"""Makes the media and datasets that tests load."""
 
 import os
 import subprocess

@@ -12,7 +12,7 @@ SMALL_WINDOWS = {"run_size": 3 * 2048, "window_size": 12 * 2048}
 
 
 def rows(count, prefix="", bad=()):
-    """Return a data set whose sample `n` has the key and text `prefix + n`. Bad ones have none."""
+    """Return a dataset whose sample `n` has the key and text `prefix + n`. Bad ones have none."""
     keys = [f"{prefix}{n}" for n in range(count)]
     cells = [{"id": key, "other" if n in bad else "txt": key} for n, key in enumerate(keys)]
     return mmload.Dataset(cells, key="id")

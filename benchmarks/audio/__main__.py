@@ -1,6 +1,6 @@
 """Race mmload and torchaudio on WAV, FLAC and MP3 files.
 
-The data set is built in a temporary folder, and removed afterwards.
+The dataset is built in a temporary folder, and removed afterwards.
 """
 
 import os
@@ -31,7 +31,7 @@ def parse_arguments() -> Namespace:
         "--batches",
         type=harness.positive,
         default=16,
-        help=f"the data set's size, in batches of {BATCH_SIZE}; on a large machine use a multiple "
+        help=f"the dataset's size, in batches of {BATCH_SIZE}; on a large machine use a multiple "
         "of the cores (default: %(default)s)",
     )
     ffmpeg_libraries.add_option(parser, "torchaudio")

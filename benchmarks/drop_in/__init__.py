@@ -1,1 +1,1 @@
-"""`mmload.DataLoader` against torch's, on an unchanged torch data set."""
+"""`mmload.DataLoader` against torch's, on an unchanged torch dataset."""

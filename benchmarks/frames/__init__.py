@@ -1,1 +1,1 @@
-"""Two frames by time from a long AV1 video, as a robot's data set has them."""
+"""Two frames by time from a long AV1 video, as a robot's dataset has them."""

@@ -4,7 +4,7 @@ loading    batches are dropped as they reach the GPU
 training   they train ResNet-50, beside the same steps with no loading
 drop-in    a chain of torchvision's v2 transforms, in torch's DataLoader and in mmload
 
-The data set is built in a temporary folder, and removed afterwards.
+The dataset is built in a temporary folder, and removed afterwards.
 """
 
 import json

@@ -3,7 +3,7 @@
 Workers of a `DataLoader` finish their batches at about the same moment, so batches are taken in
 laps of one for each core, and every clock is read at the same point of a lap.
 
-1. **First batch.** Timed from before the data set is listed, with CUDA and the model ready.
+1. **First batch.** Timed from before the dataset is listed, with CUDA and the model ready.
 2. **Warm-up.** Whole laps, untimed, in which queues settle and helper processes take over.
 3. **Timed laps.** The device is waited for at both ends. CPU time covers the process tree.
 4. **Memory** of the tree is read once, with the loader still running. Reading it sooner would

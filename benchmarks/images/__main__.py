@@ -1,6 +1,6 @@
 """Race mmload and its peers on images made from a folder of photos.
 
-The data set is built in a temporary folder, and removed afterwards.
+The dataset is built in a temporary folder, and removed afterwards.
 """
 
 import os
@@ -35,7 +35,7 @@ def parse_arguments() -> Namespace:
         "--shards",
         type=harness.positive,
         default=4,
-        help=f"the data set's size, in shards of {SHARD_SAMPLES} images; on a large machine use "
+        help=f"the dataset's size, in shards of {SHARD_SAMPLES} images; on a large machine use "
         "a multiple of the cores (default: %(default)s)",
     )
     parser.add_argument(

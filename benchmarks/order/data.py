@@ -1,4 +1,4 @@
-"""Large data sets that take no space: their rows and their shards are made up on demand."""
+"""Large datasets that take no space: their rows and their shards are made up on demand."""
 
 import asyncio
 import types

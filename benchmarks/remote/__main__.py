@@ -1,6 +1,6 @@
 """Race mmload and its peers on JPEGs behind a slow server, over HTTP and S3, and through caches.
 
-The data set is built in a temporary folder, and removed afterwards.
+The dataset is built in a temporary folder, and removed afterwards.
 """
 
 import json
@@ -30,7 +30,7 @@ def parse_arguments() -> Namespace:
         "--shards",
         type=harness.positive,
         default=4,
-        help=f"the data set's size, in shards of {SHARD_SAMPLES} images (default: %(default)s)",
+        help=f"the dataset's size, in shards of {SHARD_SAMPLES} images (default: %(default)s)",
     )
     parser.add_argument(
         "--latency",

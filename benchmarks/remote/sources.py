@@ -1,4 +1,4 @@
-"""The workload as mmload's data sets."""
+"""The workload as mmload's datasets."""
 
 import mmload
 from benchmarks.remote.workload import RemoteWorkload

@@ -1,1 +1,1 @@
-"""What a data set costs to open and to hold, as it grows tenfold."""
+"""What a dataset costs to open and to hold, as it grows tenfold."""

@@ -33,7 +33,7 @@ def opening(source: Path, small: Path) -> Opening:
     _first_batch(mmload.Dataset(small))
     gc.collect()
     if trim := getattr(ctypes.pythonapi, "malloc_trim", None):
-        trim(ctypes.c_size_t(0))  # Or the data set would grow unseen into memory that glibc kept.
+        trim(ctypes.c_size_t(0))  # Or the dataset would grow unseen into memory that glibc kept.
     before, start = memory("VmRSS"), time.perf_counter()
     dataset = mmload.Dataset(source)
     seconds = time.perf_counter() - start

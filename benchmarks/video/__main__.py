@@ -1,6 +1,6 @@
 """Race mmload and TorchCodec on H.264 videos made from a video of yours.
 
-The data set is built in a temporary folder, and removed afterwards.
+The dataset is built in a temporary folder, and removed afterwards.
 """
 
 import os

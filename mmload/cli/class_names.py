@@ -52,7 +52,7 @@ def _warn_of_other_numbers(own: list[str], out: Path) -> None:
             if moved := [name for n, name in enumerate(_read(path)) if numbers.get(name, n) != n]:
                 warnings.warn(
                     f"These classes have other numbers in {path}: {listed(moved, 3)}. If both "
-                    f"are splits of one data set, pack again with --classes {path}.",
+                    f"are splits of one dataset, pack again with --classes {path}.",
                     stacklevel=1,
                 )
                 return

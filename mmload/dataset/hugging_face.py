@@ -27,11 +27,11 @@ def table_of(source: Any, root: str, key: str | None) -> RowTable:
     source = undecoded(source)
     if not hasattr(source, "__len__"):
         raise DatasetError(
-            "A streaming Hugging Face data set cannot be read in any order. "
+            "A streaming Hugging Face dataset cannot be read in any order. "
             "Load it without streaming=True, or pass it to mmload.Stream."
         )
     if not len(source):
-        raise DatasetError("The Hugging Face data set is empty: it has no rows.")
+        raise DatasetError("The Hugging Face dataset is empty: it has no rows.")
     classes = getattr(source.features.get("label"), "names", ())
     if source.format["type"] == "custom":  # A `with_transform` may change cells and labels.
         table = RowTable(source, root, key)

@@ -109,7 +109,7 @@ class WorkerOwner:
 
     def move_to_threads(self, reason: str) -> None:
         _log.warning(
-            "Worker processes cannot run this data set, since %s. It runs on threads instead, "
+            "Worker processes cannot run this dataset, since %s. It runs on threads instead, "
             "which share the GIL and global state. Pass processes=0 to ask for that.",
             reason,
         )
@@ -210,7 +210,7 @@ class WorkerOwner:
         except Holds as holds:
             if count > 1:
                 _log.warning(
-                    "The data set holds a %s, which threads cannot share, so it gets one worker. "
+                    "The dataset holds a %s, which threads cannot share, so it gets one worker. "
                     "Open it at first use, and each worker will have its own.",
                     holds,
                 )

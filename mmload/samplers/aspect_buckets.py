@@ -57,7 +57,7 @@ class AspectBuckets:
 
     def __call__(self, epoch: int, rng: np.random.Generator) -> list[list[int]]:
         """Raise `TypeError`, since only a loader has the images that decide the batches."""
-        raise TypeError("AspectBuckets needs a data set: pass it as a loader's batch_sampler.")
+        raise TypeError("AspectBuckets needs a dataset: pass it as a loader's batch_sampler.")
 
 
 class BoundAspectBuckets:

@@ -64,7 +64,7 @@ class CheckedSampler:
         batches = [batch for batch in map(_as_indices, self.sampler(lap, rng)) if batch.size]
         indices, count = np.concatenate([np.empty(0, np.int64), *batches]), self.sequence.count
         if (outside := indices[(indices < 0) | (indices >= count)]).size:
-            raise IndexError(f"batch_sampler gave sample {outside[0]}, in a data set of {count:,}.")
+            raise IndexError(f"batch_sampler gave sample {outside[0]}, in a dataset of {count:,}.")
         return self.sequence.at(indices, 0, None)[0], [len(batch) for batch in batches]
 
 

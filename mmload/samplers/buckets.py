@@ -63,7 +63,7 @@ class Buckets:
         This works only if `length` is a list. `rng` decides the batches, and `epoch` is not used.
         """
         if not is_list(self._length):
-            raise TypeError("These buckets need a data set: pass them as a loader's batch_sampler.")
+            raise TypeError("These buckets need a dataset: pass them as a loader's batch_sampler.")
         lengths = np.asarray(self._length, np.float64)
         samples, sizes = self._rule.batches(lengths, int(rng.integers(2**63)))
         return [batch.tolist() for batch in np.split(samples, sizes.cumsum())[:-1]]

@@ -73,7 +73,7 @@ class Packs:
 
     def __call__(self, epoch: int, rng: np.random.Generator) -> list[list[int]]:
         """Raise `TypeError`, since lists of indices cannot say where the rows end."""
-        raise TypeError("Packs needs a data set: pass it as a loader's batch_sampler.")
+        raise TypeError("Packs needs a dataset: pass it as a loader's batch_sampler.")
 
     def _options(self) -> list[object]:
         """Return the options that decide the order."""

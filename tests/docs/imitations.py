@@ -1,4 +1,4 @@
-"""Small imitations of well-known data sets, with their folder names, side files and litter.
+"""Small imitations of well-known datasets, with their folder names, side files and litter.
 
 Each sample has a number, which its media show: an image's grey is 20 times it, and a sound lasts
 that many tenths of a second. Training samples are 1 to 4, and all others are 5 or more.

@@ -1,4 +1,4 @@
-"""Small data sets, each of which does something that users' data sets do."""
+"""Small datasets, each of which does something that users' datasets do."""
 
 import random
 import time

@@ -13,7 +13,7 @@ def rng(request):
 
 @pytest.fixture(params=["local", "remote", "mix"])
 def any_data(request, rng, tmp_path):
-    """Yields data sets of one kind, from fewer samples than ranks to several windows a rank."""
+    """Yields datasets of one kind, from fewer samples than ranks to several windows a rank."""
 
     def shards(count, prefix, bad):
         cuts = sorted(rng.randint(0, count) for _ in range(2))

@@ -14,7 +14,7 @@ CELLS = [{"bytes": b"%d" % n * 50, "path": f"{n}.bin"} for n in range(3)] + [Non
 
 @pytest.fixture
 def in_use(tmp_path, cache_folder):
-    """A data set that has been read, with the path and the bytes of its unpacked file."""
+    """A dataset that has been read, with the path and the bytes of its unpacked file."""
     pq.write_table(pa.table({"x": CELLS}), tmp_path / "m.parquet")
     dataset = mmload.Dataset(tmp_path / "m.parquet")
     assert dataset[0]["x"]

@@ -30,7 +30,7 @@ def rng(request):
 
 @pytest.fixture
 def case(request, rng, tmp_path):
-    """Lengths, their data set and its `Packs`. Seeds take turns at each kind."""
+    """Lengths, their dataset and its `Packs`. Seeds take turns at each kind."""
     seed = request.node.callspec.params["rng"]
     split = bool(seed % 2)
     choices = rng.choice([[0, 1, 2, 3, 5, 8], [5, 7, 8], [0, 0, 1], [1, 2, 40 if split else 4]])

@@ -63,7 +63,7 @@ def keys_in(batches):
 
 
 def random_case(seed, folder):
-    """Return lengths, their data set and the options of `Packs`. Seeds take turns at each kind."""
+    """Return lengths, their dataset and the options of `Packs`. Seeds take turns at each kind."""
     rng, split = random.Random(seed), bool(seed % 2)
     choices = rng.choice([[0, 1, 2, 3, 5, 8], [5, 7, 8], [0, 0, 1], [1, 2, 40 if split else 4]])
     lengths = rng.choices(choices, k=rng.choice([1, 3, 11, 40, 90]))

@@ -23,7 +23,7 @@ def coco_images(folder):
 
 
 def stored_run(name, folder):
-    """Return the data set and the options of a state in `STATES`."""
+    """Return the dataset and the options of a state in `STATES`."""
     shards = remote(write_shards(folder, [25, 0, 15], "a"))
     stream = mmload.Stream(sorted(folder.glob("0[02].tar")), shuffle_buffer=5)
     return {

@@ -30,7 +30,7 @@ def transform(workload: GpuWorkload, **options: Any) -> Iterator[Iterable[Batch]
 
 
 def data_loader(workload: GpuWorkload) -> Iterator[Iterable[Batch]]:
-    """Yield epochs of the data set that torch's `DataLoader` runs."""
+    """Yield epochs of the dataset that torch's `DataLoader` runs."""
     dataset = ImageFolder(workload.folder, CHAIN)
     with mmload.DataLoader(
         dataset, batch_size=workload.batch_size, shuffle=True, device=workload.device

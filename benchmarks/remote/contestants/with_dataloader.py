@@ -1,4 +1,4 @@
-"""A `DataLoader` whose data set fetches one file per sample, with the tensor recipe."""
+"""A `DataLoader` whose dataset fetches one file per sample, with the tensor recipe."""
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property

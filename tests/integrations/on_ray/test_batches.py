@@ -97,7 +97,7 @@ def test_caches_spare_the_storage_in_later_epochs(on_ray, http_server, tmp_path)
 
 @pytest.fixture
 def shards(http_server, tmp_path):
-    """A server with 400 samples of 20 kB in shards, and their data set."""
+    """A server with 400 samples of 20 kB in shards, and their dataset."""
     rng = np.random.default_rng(0)
     for shard in range(4):
         members = {f"{shard}-{n:03}.bin": rng.bytes(20_000) for n in range(100)}
