@@ -52,9 +52,10 @@ class Locator:
             values = values or [None] * len(records)
             rows = [row for row, value in enumerate(values) if value is None and row not in errors]
             parts: PartsByRow
+            needs_all = len(rows) == len(records)
             if not (rows and field._selector):
                 parts = dict.fromkeys(rows, _NO_PART)
-            elif alike := len(rows) == len(records) and self._alike(name, records, files):
+            elif needs_all and (alike := self._alike(name, records, files)):
                 parts = alike
             else:
                 parts = self._select(name, [*records], rows, errors)

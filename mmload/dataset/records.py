@@ -68,6 +68,7 @@ class FileRecords(Records):
         self._records: list[Record] = []  # Those of the first rows, as far as they are made.
 
     def __getitem__(self, row: Any) -> Any:
+        # The first row stands for all that are alike, so it is often the only one asked for.
         return self._first(1 if row == 0 else len(self))[row]
 
     def __iter__(self) -> Iterator[Record]:
@@ -83,6 +84,7 @@ class FileRecords(Records):
     def files(self) -> dict[str, Locations]:
         count, rows = max(self._counts, default=0), len(self)
         names = self._names[:count]
+        # No sample has more than `count` files, so this also shows that each has exactly as many.
         if self._names != names * rows or len({*map(type, self._labels)}) > 1:
             return {}
         return {name: self._files[n::count] for n, name in enumerate(names)}

@@ -50,6 +50,7 @@ class ShardTable(Table):
         self._shards = [shard for shard, _ in shards]
         self._indexes = [index for _, index in shards]
         self._listings = [each if isinstance(each, Listing) else None for each in self._indexes]
+        self._has_listings = any(self._listings)
         self._roots = [root or sys.intern(urls.parent(shard.url)) for shard in self._shards]
         self._found_classes: ClassFolders | None = None
         self._rule = rule
@@ -87,7 +88,7 @@ class ShardTable(Table):
         return records_of(samples)
 
     def prepare(self, numbers: Indices, storage: Storage) -> None:
-        if not any(self._listings):
+        if not self._has_listings:
             return
         positions = {bisect.bisect_right(self._first_samples, n) - 1 for n in numbers.tolist()}
         if listed := [each for each in positions if isinstance(self._indexes[each], Listing)]:

@@ -25,7 +25,8 @@ class FileParts(PartsByRow):
     functions of this module, which mostly need none, instead of a loop over the rows.
 
     Attributes:
-        model: The first row's part. The others have another URL, and another content of its type.
+        model: The first row's part. The other rows differ only in their URL and their content.
+            All contents have the same type.
         contents: Each row's `Location`, or else what the memory cache holds for it.
     """
 
@@ -95,6 +96,7 @@ def locations_in(parts: PartsByRow) -> list[Location]:
 def has_only_paths(parts: PartsByRow) -> bool:
     """Tell whether all the parts are known, without a look at each, to be files on this machine."""
     if type(parts) is FileParts:
+        # If the lowest and the highest URL start with a slash, all do.
         return min(parts.urls)[0] == max(parts.urls)[0] == "/"
     return not parts
 

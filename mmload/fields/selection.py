@@ -32,7 +32,8 @@ class Part(NamedTuple):
         json_paths: If the value lies inside JSON, the paths to try.
         url: The file that the part comes from, for messages.
         keep_as: The part's number in the job, if the memory cache wants the decoded part.
-        limits: The limits of the part's own dataset. They may differ within a mix.
+        limits: The limits of the part's own dataset. They may differ within a mix. Whoever makes a
+            part for a decoder must pass them, as `Selector.parts` does.
     """
 
     name: str
