@@ -3,15 +3,13 @@
 A trial has three parts, which follow each other without a pause. A loader that reads ahead across
 epochs therefore enters the timed part with the same lead as it leaves it with.
 
-1. **First batch.** Timed from before the dataset is built, with the imports already done.
-   Their garbage is collected first, or that one pause would fall into some loaders' timed part.
+1. **First batch.** Timed from before the data set is built, with the imports already done.
 2. **Warm-up.** The rest of that epoch. Its output is checked and memory is sampled; neither
    happens under a clock.
 3. **Timed epochs.** Whole ones, so that workers' bursts and the turn of the epoch are included.
    Memory is sampled once more when the clock has stopped, to catch growth.
 """
 
-import gc
 import pkgutil
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -70,7 +68,6 @@ class Trial:
         return self._measure(load)
 
     def _measure(self, load: Callable[..., Any]) -> Measurement:
-        gc.collect()
         started = time.perf_counter()
         with closing(load(self.workload, **self.contestant.options)) as epochs:
             batches = iter(next(epochs))
