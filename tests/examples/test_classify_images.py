@@ -14,6 +14,8 @@ from mmload.testing import make_shards
 from tests.examples.reports import last_validation, losses
 from tests.integrations.jobs import LOOPBACK, torchrun
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def run(monkeypatch):

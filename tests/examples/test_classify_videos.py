@@ -10,6 +10,8 @@ import mmload
 from mmload.testing import make_folder
 from tests.examples.reports import last_validation, losses
 
+pytestmark = pytest.mark.slow
+
 GUESSING = math.log(2)
 
 

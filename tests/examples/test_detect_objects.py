@@ -5,6 +5,8 @@ import typer
 from mmload.testing import make_folder
 from tests.examples.reports import last_validation, losses
 
+pytestmark = pytest.mark.slow
+
 
 def test_it_learns_to_find_the_discs(capsys):
     detect_objects.main(epochs=6)

@@ -14,6 +14,8 @@ import pytest
 import mmload
 from tests.making import load_all, run_script, write_files
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 PACKAGE = ROOT / "examples" / "plugin"
 ORANGE = b"farbfeld" + struct.pack(">II", 3, 2) + struct.pack(">4H", 65535, 32768, 0, 65535) * 6

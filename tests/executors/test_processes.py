@@ -236,6 +236,7 @@ def test_work_that_cannot_be_sent_is_a_clear_error(folder):
 
 
 @pytest.mark.parametrize("death", [signal.SIGTERM, signal.SIGKILL], ids=lambda each: each.name)
+@pytest.mark.slow
 def test_an_unguarded_script_works_and_its_helpers_die_with_it(death):
     result = run_script(
         """
@@ -255,6 +256,7 @@ def test_an_unguarded_script_works_and_its_helpers_die_with_it(death):
     assert eventually(lambda: not any(is_alive(int(pid)) for pid in pids))
 
 
+@pytest.mark.slow
 def test_helpers_suit_a_script_with_socket_timeouts_prints_and_a_caught_error():
     result = run_script(
         """
@@ -273,6 +275,7 @@ def test_helpers_suit_a_script_with_socket_timeouts_prints_and_a_caught_error():
     assert (sorted("".join(result.stdout.split())), result.stderr) == (list("01234567"), "")
 
 
+@pytest.mark.slow
 def test_an_exit_in_mid_loop_is_quiet_and_has_the_scripts_status():
     result = run_script(
         """

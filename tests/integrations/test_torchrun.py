@@ -5,6 +5,8 @@ import pytest
 from tests.integrations.jobs import torchrun, write_shards
 from tests.integrations.spying import recorded, samples
 
+pytestmark = pytest.mark.slow
+
 RANK = "tests/integrations/plain_rank.py"
 PRELOAD = ("torch._dynamo",)  # An optimizer imports it.
 SHARDS = (37, 0, 3, 21)

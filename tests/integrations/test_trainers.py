@@ -18,7 +18,7 @@ def case(name):
     return pytest.param(name, marks=missing)
 
 
-pytestmark = pytest.mark.parametrize("name", list(map(case, STORIES)))
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("name", list(map(case, STORIES)))]
 
 
 @pytest.fixture(scope="module")

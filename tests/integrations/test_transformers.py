@@ -13,6 +13,8 @@ transformers = pytest.importorskip("transformers")
 
 from mmload.integrations.transformers import Trainer  # noqa: E402
 
+pytestmark = pytest.mark.slow
+
 
 class Model(torch.nn.Module):
     def __init__(self):
